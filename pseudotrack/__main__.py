@@ -1,0 +1,3 @@
+from pseudotrack.cli.app import main
+
+main()

@@ -1,0 +1,31 @@
+"""Options and output that every command shares."""
+
+import json
+import math
+from typing import Annotated, Any
+
+import typer
+
+from pseudotrack.storage import redact
+
+ConfigOption = Annotated[
+    str, typer.Option("--config", metavar="NAME|FILE", help="A recipe: builtin, full, paper or a YAML file.")
+]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else on stdout.")]
+
+
+def show(result: dict[str, Any], summary: str, as_json: bool) -> None:
+    """Print a command's result, for a program or for a person."""
+    print(json.dumps(_without_nan(result), indent=2) if as_json else redact(summary))
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN, so an undefined figure becomes null."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

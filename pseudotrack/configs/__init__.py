@@ -1,0 +1,1 @@
+"""The typed recipe and the YAML recipes that ship with the package."""

@@ -1,0 +1,78 @@
+"""Who labels, how the labels are stored, and where the work runs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pseudotrack.configs.fields import setting
+from pseudotrack.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """One entry of `teachers.pool`."""
+
+    name: str  # what its labels are called
+    tracker: str  # what `load_tracker` is given
+    weights: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    share: float = 1.0
+
+    @classmethod
+    def parse(cls, entry: Any) -> "Teacher":
+        values = {"name": entry} if isinstance(entry, str) else entry
+        if not isinstance(values, dict) or not isinstance(values.get("name"), str):
+            raise UsageError("Each entry of teachers.pool is a tracker name, or a mapping with a `name`.")
+        where = f"teachers.pool entry {values['name']}"
+        for key in values.keys() - {"name", "tracker", "weights", "options", "share"}:
+            raise UsageError(f"Unknown key {key!r} in {where}. Use name, tracker, weights, options or share.")
+        teacher = cls(**{"tracker": values["name"], **values})
+        if not isinstance(teacher.share, int | float) or not 0 < teacher.share < float("inf"):
+            raise UsageError(f"The share of {where} must be a number above 0.")
+        if not isinstance(teacher.options, dict):
+            raise UsageError(f"The options of {where} must be a mapping.")
+        return teacher
+
+
+@dataclass
+class TeacherSettings:
+    pool: list[Any] = setting(
+        ["flow_warp", "lucas_kanade"],
+        "Tracker names, or mappings with `name` and any of `weights`, `options`, `share` and `tracker`.",
+    )
+    per_clip: int = setting(1, "Teachers drawn for each clip, without replacement.", least=1)
+    cycle_error: bool = setting(False, "Also track back from the far end, and store by how much that misses.")
+
+    def parsed_pool(self) -> list[Teacher]:
+        pool = [Teacher.parse(entry) for entry in self.pool]
+        if len({teacher.name for teacher in pool}) < len(pool):
+            raise UsageError(
+                "teachers.pool names a teacher twice. Give each its own `name`, with the same `tracker`."
+            )
+        if self.per_clip > len(pool):
+            raise UsageError(f"teachers.per_clip is {self.per_clip}, but teachers.pool holds {len(pool)}.")
+        return pool
+
+
+@dataclass
+class ShardSettings:
+    videos: int | None = setting(
+        None,
+        "Videos in a unit of work, which makes one shard. By default 1 to 32, by the job's size.",
+        least=1,
+    )
+    jpeg_quality: int = setting(92, "JPEG quality of the stored frames.", least=1, most=100)
+
+
+@dataclass
+class ClusterSettings:
+    address: str | None = setting(
+        None, "A Ray cluster to join: `auto` or `HOST:PORT`. By default `RAY_ADDRESS`, or else this machine."
+    )
+    actors: int | None = setting(
+        None, "Teacher actors. By default as many as the GPUs, or else the cores, hold.", least=1
+    )
+    gpus_per_actor: float = setting(
+        1.0, "GPUs for each teacher actor; a fraction shares one.", least=0, most=1
+    )
+    attempts: int = setting(3, "Tries for a video that crashes or hangs its worker.", least=1)
+    video_deadline: float = setting(600.0, "Seconds allowed for cutting the clips of one video.", least=1)

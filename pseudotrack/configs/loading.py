@@ -1,0 +1,130 @@
+"""From a recipe name, a YAML file or a mapping, plus overrides, to a checked `Recipe`."""
+
+import difflib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pseudotrack import storage
+from pseudotrack.configs.fields import check_limits, walk
+from pseudotrack.configs.recipe import Recipe
+from pseudotrack.errors import UsageError
+
+Config = Recipe | Mapping[str, Any] | storage.Url | None
+
+_BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
+
+
+def load_recipe(config: Config = None, overrides: Sequence[str] = ()) -> Recipe:
+    """Resolve `config` over the defaults, then apply `key=value` overrides.
+
+    A file or mapping may name another recipe under `extends`. Keys may be nested or dotted.
+    """
+    merged = OmegaConf.structured(Recipe)
+    for key, value in [*_settings(config), *map(_parse_override, overrides)]:
+        _assign(merged, key, value)
+    try:
+        recipe = cast(Recipe, OmegaConf.to_object(merged))
+    except OmegaConfBaseException as error:
+        raise UsageError(f"Wrong value for {error.full_key}: {_first_line(error)}") from None
+    check_limits(recipe)
+    recipe.teachers.parsed_pool()
+    return recipe
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """`key: old -> new` for each value of two nested mappings that differs. Keys of only one are ignored."""
+    before, after = dict(_flatten(old)), dict(_flatten(new))
+    return [
+        f"{key}: {before[key]} -> {after[key]}" for key in after if before.get(key, after[key]) != after[key]
+    ]
+
+
+def public_form(value: Any) -> Any:
+    """A recipe, or a part of one, as plain data that is safe to store: its URLs hold no credentials."""
+    if hasattr(value, "__dataclass_fields__"):
+        value = asdict(value)
+    if isinstance(value, Mapping):
+        return {key: public_form(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [public_form(item) for item in value]
+    return storage.redact(value) if isinstance(value, str | os.PathLike) else value
+
+
+def _settings(config: Config, parents: tuple[str, ...] = ()) -> list[tuple[str, Any]]:
+    if isinstance(config, Recipe):
+        return [(key, value) for key, value, _ in walk(config)]
+    if isinstance(config, Mapping):
+        values = dict(config)
+    else:
+        name = os.fspath(config or "builtin")
+        if name in parents:
+            raise UsageError(f"The recipe {storage.redact(name)} extends itself.")
+        values, parents = _read(name), (*parents, name)
+    base = values.pop("extends", None)
+    if base and parents and base not in _BUNDLED and storage.is_local(base) and not Path(base).is_absolute():
+        base = storage.join(storage.absolute(parents[-1]).rpartition("/")[0], base)
+        base = storage.absolute(base)
+    return [*(_settings(base, parents) if base else []), *_flatten(values)]
+
+
+def _read(name: str) -> dict[str, Any]:
+    shown = storage.redact(name)
+    try:
+        # Given bytes, the YAML parser itself honours a byte-order mark, UTF-16 included.
+        values = yaml.safe_load(storage.read_bytes(_BUNDLED.get(name, name)))
+    except OSError:
+        raise UsageError(f"No recipe {shown}: give a YAML file or one of {', '.join(_BUNDLED)}.") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{shown} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict | None):
+        raise UsageError(f"{shown} must hold `key: value` lines.")
+    return values or {}
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+    pairs: list[tuple[str, Any]] = []
+    for key, value in values.items():
+        pairs += (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
+        )
+    return pairs
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UsageError(f"--set takes key=value, not {override!r}.")
+    try:
+        return key.strip(), yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise UsageError(f"Wrong value for {key}: {text!r} is not valid YAML.") from None
+
+
+def _assign(merged: DictConfig, key: str, value: Any) -> None:
+    known = [name for name, _, _ in walk(Recipe())]
+    if any(name.startswith(f"{key}.") for name in known):
+        if not isinstance(value, Mapping | None):
+            raise UsageError(f"{key} is a section: set one of its keys.")
+        for inner_key, inner_value in _flatten(value or {}, f"{key}."):
+            _assign(merged, inner_key, inner_value)
+        return
+    if not any(key == name or key.startswith(f"{name}.") for name in known):
+        close = difflib.get_close_matches(key.lower(), known, n=1)
+        raise UsageError(f"Unknown setting {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    try:
+        OmegaConf.update(
+            merged, key, os.fspath(value) if isinstance(value, os.PathLike) else value, merge=False
+        )
+    except (OmegaConfBaseException, ValueError, TypeError) as error:
+        raise UsageError(f"Wrong value for {key}: {_first_line(error)}") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).splitlines()[0]

@@ -1,0 +1,1 @@
+# The schema's defaults: no download, no GPU, no non-commercial weights.

@@ -1,0 +1,1 @@
+"""The stored format. No other package knows it."""

@@ -1,0 +1,34 @@
+"""One clip with its queries and labels, and the way back to the video it was cut from."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pseudotrack.tracks import Size, Tracks, rescale
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The source frames were resized from `source_size` to `resized_size`, then cropped."""
+
+    source_size: Size  # as a player shows them: upright, with square pixels
+    resized_size: Size
+    top: int
+    left: int
+
+    def to_source(self, xy: np.ndarray) -> np.ndarray:
+        """Positions (..., 2) in the clip, as positions in the source video."""
+        return rescale(xy + np.array([self.left, self.top]), self.resized_size, self.source_size)
+
+
+@dataclass(frozen=True)
+class Sample:
+    key: str
+    source: str  # the video's URL, without credentials
+    frames: np.ndarray  # (T, H, W, 3) uint8 RGB
+    timestamps: np.ndarray  # (T,) float64: seconds from the source's first frame
+    placement: Placement
+    queries: np.ndarray  # (N, 3) float32 as t, x, y
+    labels: dict[str, Tracks] = field(default_factory=dict)  # by teacher name
+    # By teacher name, (N,) pixels by which tracking back from the far end misses the query, or NaN.
+    cycle_errors: dict[str, np.ndarray] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Reading video, drawing tracks and writing previews."""

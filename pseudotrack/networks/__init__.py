@@ -1,0 +1,1 @@
+"""Pure PyTorch architectures, for teachers and student alike."""

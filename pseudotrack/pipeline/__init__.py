@@ -1,0 +1,1 @@
+"""Labelling: from a list of videos to committed shards."""

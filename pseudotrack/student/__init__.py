@@ -1,0 +1,1 @@
+"""Fine-tuning on pseudo-labels, and pretraining on synthetic scenes."""

@@ -1,0 +1,1 @@
+"""Every tracker behind one interface, in one coordinate convention."""
