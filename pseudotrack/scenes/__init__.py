@@ -1,0 +1,1 @@
+"""Generated videos whose tracks and occlusions are known exactly."""
