@@ -1,8 +1,12 @@
 """Choosing the device and the number format that are really fastest here."""
 
+from typing import TypeVar
+
 import torch
 
 from pseudotrack.errors import UsageError
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 _FORMATS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -36,3 +40,12 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """Mixed precision in `dtype`; for float32, a context that switches it off."""
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+def freeze(network: Network, device: torch.device, dtype: torch.dtype) -> Network:
+    """Ready a network for inference alone: its weights are cast once, where autocast would at every call."""
+    network.requires_grad_(False).eval().to(device, dtype)
+    for parameter in network.parameters():
+        if parameter.ndim == 4:
+            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+    return network

@@ -1,0 +1,34 @@
+"""What every tracker that runs a PyTorch network does alike: its weights file, device and precision."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pseudotrack.errors import UsageError
+from pseudotrack.networks.precision import choose_device, choose_dtype
+from pseudotrack.storage import Url
+from pseudotrack.teachers.base import BaseTracker
+from pseudotrack.teachers.weights import OfficialWeights, fetch_weights
+
+
+class NeuralTracker(BaseTracker):
+    """A subclass checks its own options first, so that a wrong one costs no download."""
+
+    official_weights: ClassVar[OfficialWeights | None] = None
+
+    def __init__(self, weights: Url | None, device: str | None, precision: str) -> None:
+        self.device = choose_device(device)
+        self.dtype = choose_dtype(precision, self.device)
+        self.weights_path = fetch_weights(weights, self.official_weights)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        """A copy on the device. The caller's array may be reversed, or read-only as Ray's are."""
+        return torch.from_numpy(np.array(array, order="C")).to(self.device)
+
+
+def checked_count(option: str, value: int, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise UsageError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
