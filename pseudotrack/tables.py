@@ -1,0 +1,157 @@
+"""The one reader of users' CSV files, as spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from pseudotrack import storage
+from pseudotrack.errors import UsageError
+
+# Column names, or for each the other names that it may go by.
+Columns = Sequence[str] | Mapping[str, Sequence[str]]
+
+_DELIMITERS = ",;\t|"
+_HEADER_ROWS = 50  # how far down the header may be
+_TRUTH = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "y": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "n": False,
+}
+
+
+class NoHeader(UsageError):
+    """No row names the columns that are needed."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # the file, for messages
+    columns: dict[str, list[str]]  # the columns asked for that are there, as text without outer spaces
+    lines: list[int]  # where each row is in the file
+    delimiter: str
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns
+
+    def __getitem__(self, column: str) -> list[str]:
+        return self.columns[column]
+
+    def numbers(self, column: str, blank: float | None = None) -> np.ndarray:
+        """A column as finite float64. Empty cells become `blank`, and are an error if that is None."""
+        cells = self[column]
+        # Spreadsheets that write 1,5 for one and a half separate cells by something other than commas.
+        decimal_comma = self.delimiter != "," and not any("." in cell for cell in cells)
+        values = np.empty(len(cells))
+        for row, cell in enumerate(cells):
+            if blank is not None and cell.lower() in ("", "nan"):
+                values[row] = blank
+                continue
+            try:
+                values[row] = float(cell.replace(",", ".") if decimal_comma else cell)
+            except ValueError:
+                values[row] = np.nan
+            if not np.isfinite(values[row]):
+                raise self.error(row, f"{column} must be a number such as 1234.5, not {cell!r}")
+        return values
+
+    def integers(self, column: str) -> np.ndarray:
+        values = self.numbers(column)
+        for row in np.flatnonzero((values != values.round()) | (abs(values) > 2**53)):
+            raise self.error(row, f"{column} must be a whole number, not {self[column][row]!r}")
+        return values.astype(np.int64)
+
+    def flags(self, column: str) -> np.ndarray:
+        """A column of 1/0, true/false or yes/no, as bool."""
+        values = [_TRUTH.get(re.sub(r"[.,]0+$", "", cell.lower())) for cell in self[column]]
+        if None in values:
+            row = values.index(None)
+            raise self.error(row, f"{column} must be 1, 0, true or false, not {self[column][row]!r}")
+        return np.array(values, bool)
+
+    def error(self, row: int, problem: str) -> UsageError:
+        return UsageError(storage.redact(f"{self.name}, line {self.lines[row]}: {problem}."))
+
+
+def read_table(url: storage.Url, columns: Columns, optional: Columns = ()) -> Table:
+    """The rows under the first row that names all of `columns`, in any order and letter case."""
+    return parse_table(read_text(url), storage.redact(url), columns, optional)
+
+
+def read_text(url: storage.Url) -> str:
+    try:
+        return storage.read_bytes(url).decode("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Cannot read {storage.redact(url)}: {error.strerror or 'no such file'}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{storage.redact(url)} is not UTF-8 text. Save it as UTF-8 (CSV UTF-8).") from None
+
+
+def parse_table(text: str, name: str, columns: Columns, optional: Columns = ()) -> Table:
+    for delimiter in _DELIMITERS:
+        rows = _rows(text, delimiter, name)
+        for _, header in islice(rows, _HEADER_ROWS):
+            places = find_columns(header, columns, name)
+            if len(places) == len(columns):
+                places |= find_columns(header, optional, name)
+                return _collect(rows, header, places, Table(name, {key: [] for key in places}, [], delimiter))
+    raise NoHeader(f"{name} needs a header row with the columns {', '.join(columns)}.")
+
+
+def find_columns(header: Sequence[str], columns: Columns, name: str) -> dict[str, int]:
+    """Where in the header each column is. Of a column's names, the first that is there counts."""
+    labels = [_plain(cell) for cell in header]
+    places = {}
+    for column in columns:
+        names = [column, *(columns[column] if isinstance(columns, Mapping) else ())]
+        label = next((label for label in map(_plain, names) if label in labels), None)
+        if label is not None:
+            if labels.count(label) > 1:
+                raise UsageError(f"{name} has two columns called {header[labels.index(label)]}.")
+            places[column] = labels.index(label)
+    return places
+
+
+def _plain(label: str) -> str:
+    return re.sub(r"[\s_-]", "", label).casefold()
+
+
+def _rows(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise UsageError(
+            f"{name}, line {reader.line_num}: {error}. Is a quotation mark not closed?"
+        ) from None
+
+
+def _collect(
+    rows: Iterator[tuple[int, list[str]]], header: list[str], places: dict[str, int], table: Table
+) -> Table:
+    for line, cells in rows:
+        if cells == header:  # files joined end to end
+            continue
+        table.lines.append(line)
+        if any(cells[len(header) :]):
+            raise table.error(
+                -1, f"more cells than the header has. Quote those that hold {table.delimiter!r}"
+            )
+        for column, place in places.items():
+            table.columns[column].append(cells[place] if place < len(cells) else "")
+    return table
