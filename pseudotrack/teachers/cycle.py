@@ -1,0 +1,30 @@
+"""Evidence that needs no ground truth: follow each track back from its far end, and see if it comes home."""
+
+import numpy as np
+
+from pseudotrack.teachers.images import inside
+from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.tracks import Tracks
+
+
+def cycle_error(tracker: Tracker, frames: np.ndarray, queries: np.ndarray, tracks: Tracks) -> np.ndarray:
+    """Pixels (N,) by which tracking back from the farthest visible frame misses each query.
+
+    NaN for a point that is visible in no frame but its own, or on which the tracker gives no answer.
+    """
+    own = queries[:, 0].astype(int)
+    usable = tracks.visible & inside(tracks.xy, frames.shape[1:3])
+    distance = np.abs(np.arange(len(frames))[:, None] - own) * usable
+    points = np.flatnonzero(distance.any(axis=0))
+    errors = np.full(len(queries), np.nan, np.float32)
+    if not len(points):
+        return errors
+
+    own, far = own[points], distance.argmax(axis=0)[points]
+    far_xy = tracks.xy[far, points]
+    if not tracker.info.tracks_backwards:
+        frames, own, far = np.ascontiguousarray(frames[::-1]), len(frames) - 1 - own, len(frames) - 1 - far
+    returned = tracker.track(frames, np.column_stack([far, far_xy]).astype(np.float32))
+    home = returned[own, np.arange(len(points))]
+    errors[points] = np.where(home.valid, np.linalg.norm(home.xy - queries[points, 1:], axis=-1), np.nan)
+    return errors

@@ -1,0 +1,57 @@
+"""Image operations that the weight-free trackers share."""
+
+import math
+
+import cv2
+import numpy as np
+
+from pseudotrack.teachers.base import Resolution, working_size
+from pseudotrack.tracks import Size
+
+SMALLEST_SIDE = 32
+_DEFAULT_PIXELS = 384 * 512
+_REMAP_ROWS = 32_000  # OpenCV's remap takes fewer than 32,767
+
+
+def size_within(size: Size, pixels: int) -> Size:
+    """`size`, shrunk if need be to about that many pixels of the same shape."""
+    factor = min(1.0, math.sqrt(pixels / (size[0] * size[1])))
+    height, width = (max(SMALLEST_SIDE, round(side * factor)) for side in size)
+    return height, width
+
+
+def tracking_size(resolution: Resolution | None, frames: np.ndarray) -> Size:
+    """The size at which to run. By default the frames keep their shape, within the area of 384 x 512."""
+    if resolution is None:
+        return size_within(frames.shape[1:3], _DEFAULT_PIXELS)
+    return working_size(resolution, frames, least=SMALLEST_SIDE)
+
+
+def resized(image: np.ndarray, size: Size) -> np.ndarray:
+    # Exact halving and a last bilinear step alias little, and cost a fraction of one area resize.
+    while image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA)
+    return image if image.shape[:2] == size else cv2.resize(image, size[::-1])
+
+
+def grey(frame: np.ndarray, size: Size) -> np.ndarray:
+    return resized(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), size)
+
+
+def inside(xy: np.ndarray, size: Size) -> np.ndarray:
+    """Whether positions (..., 2) lie on the image."""
+    x, y = xy[..., 0], xy[..., 1]
+    return (x >= -0.5) & (x <= size[1] - 0.5) & (y >= -0.5) & (y <= size[0] - 0.5)
+
+
+def sample(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """Bilinear samples (N, P[, C]) at float32 positions (N, P, 2). The image's edge is repeated outwards."""
+    if len(xy) > _REMAP_ROWS:
+        return np.concatenate([sample(image, xy[:_REMAP_ROWS]), sample(image, xy[_REMAP_ROWS:])])
+    return cv2.remap(image, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def square(radius: int, step: float = 1.0) -> np.ndarray:
+    """The offsets (P, 2) of a patch's samples from its centre, row by row."""
+    side = np.arange(-radius, radius + 1, dtype=np.float32) * step
+    return np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
