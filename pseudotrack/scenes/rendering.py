@@ -21,24 +21,28 @@ def render(
 
     `shutter` is the time of exposure as a share of the time between frames.
     """
-    frames = np.empty((len(layers[0].pose), *size, 3), np.uint8)
+    # OpenCV warps four channels more than twice as fast as three.
+    frames = np.empty((len(layers[0].pose), *size, 4), np.uint8)
     owners = np.zeros(frames.shape[:3], np.uint8)
     for number, layer in enumerate(layers):
         _draw(rng, layer, number, frames, owners, shutter)
-    return frames, owners
+    return np.stack([cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB) for frame in frames]), owners
 
 
 def photograph(rng: np.random.Generator, frames: np.ndarray, times: np.ndarray) -> None:
-    """Add, in place, light and shade that drift across the scene, sensor noise and compression."""
+    """Add, in place, light and shade that drift across the scene, sharpening, noise and compression."""
     _, height, width, _ = frames.shape
     cells = (rng.integers(2, 7), rng.integers(2, 7), 1)
     shade = np.sin(times[:, None, None, None] * rng.normal(0, 0.08, cells) + rng.uniform(0, 7, cells))
     exposure = np.sin(times[:, None, None, None] * rng.normal(0, 0.05) + rng.normal(0, 0.3, 3))
     light = (128 * np.exp(0.25 * rng.random() ** 2 * shade + rng.normal(0, 0.06) * exposure)).astype(np.uint8)
     grain = rng.integers(0, 2 + 12 * rng.random() ** 3, (height + 32, width + 32, 3), np.uint8)
+    sharpening = rng.uniform(0.4, 1.6) if rng.random() < 0.6 else 0
     quality = int(rng.integers(45, 96)) if rng.random() < 0.5 else None
     for frame, gain, (top, left) in zip(frames, light, rng.integers(32, size=(len(frames), 2)), strict=True):
         cv2.multiply(frame, cv2.resize(gain, (width, height)), frame, 1 / 128)
+        if sharpening:  # restores what interpolation took from the finest detail
+            cv2.addWeighted(frame, 1 + sharpening, cv2.GaussianBlur(frame, (3, 3), 0), -sharpening, 0, frame)
         cv2.add(frame, grain[top : top + height, left : left + width], frame)
         if quality:
             encoded = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
@@ -56,7 +60,7 @@ def _draw(
     size = frames.shape[1:3]
     outline = np.stack(layer.body_to_pixels(*_SQUARE), -1)  # (T, 25, 2)
     travel = np.abs(np.gradient(outline[:, 12], axis=0)) if len(frames) > 1 else np.zeros((1, 2))
-    blur = np.minimum(travel * shutter / 2 + 0.3 + layer.defocus, _MOST_BLUR).astype(int)
+    blur = np.minimum(travel * shutter / 2 + 0.2 + layer.defocus, _MOST_BLUR).astype(int)
     start, stop = np.zeros_like(blur), np.zeros_like(blur) + size[::-1]
     if layer.shape is not None:
         start, stop = (outline.min(1) - blur - 1).clip(0, stop), (outline.max(1) + blur + 2).clip(0, stop)
@@ -106,7 +110,8 @@ def _skin(
         side = min(int((high - low) * scale) + 4, longest)  # beyond which the texture is mirrored
         places.append((skin - (low + high) / 2) * scale + side / 2)
         sides.append(side)
-    return paint(rng, layer.materials, (sides[1], sides[0])), np.stack(places, -1)
+    texture = paint(rng, layer.materials, (sides[1], sides[0]))
+    return cv2.cvtColor(texture, cv2.COLOR_RGB2RGBA), np.stack(places, -1)
 
 
 def _warp(image: np.ndarray, nodes: np.ndarray, size: Size, kernel: list[int], border: int) -> np.ndarray:

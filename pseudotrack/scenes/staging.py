@@ -14,18 +14,18 @@ from pseudotrack.scenes.textures import Material, random_material
 from pseudotrack.tracks import Size
 
 _FREQUENCIES = np.array([0.02, 0.06, 0.2, 0.6])  # radians per frame
-_AMPLITUDES = np.array([1, 0.3, 0.05, 0.006])
+_AMPLITUDES = np.array([1, 0.3, 0.07, 0.013])
 
 
 class Stage:
     def __init__(self, rng: np.random.Generator, times: np.ndarray, size: Size, speed: float) -> None:
         self.rng, self.times = rng, times
-        self.pace = speed * min(np.exp(rng.normal(0, 0.5)), 2.5)
-        self.saturation = rng.uniform(0.3, 1.3)
+        self.pace = speed * min(np.exp(rng.normal(0.15, 0.55)), 3)
+        self.saturation = rng.uniform(0.25, 1.25)
         self.extent = np.array(size[::-1]) / np.sqrt(size[0] * size[1])
 
         # Cameras range from a tripod to a fast pan that follows a subject.
-        travel = speed * (0 if rng.random() < 0.08 else min(0.45 * np.exp(rng.normal(0, 1.1)), 4))
+        travel = speed * (0 if rng.random() < 0.06 else min(0.55 * np.exp(rng.normal(0, 1.1)), 4))
         self.pan = self._wander(travel, 0.35 * travel, limit=4)
         self.dolly = self._wander(*(rng.uniform(0, 0.8) * travel * np.array([1, 0.3, 0.4])), limit=1.5)
         roll, zoom, *keystone = self._wander(*(min(travel, 1) * np.array([0.08, 0.25, 0.06, 0.06]))).T
@@ -41,10 +41,10 @@ class Stage:
         if rng.random() < 0.5:
             layers.append(self._ground())
         layers += [self._prop(rng.uniform(0.2, 0.8)) for _ in range(rng.integers(4))]
-        materials = self._materials(2)
+        materials = self._materials(2, contrast=0.95)
         for radius in np.sort(np.exp(rng.uniform(np.log(0.18), np.log(0.8), rng.integers(1, 4)))):
             if rng.random() < 0.7:  # otherwise one of a herd, which look alike
-                materials = self._materials(2)
+                materials = self._materials(2, contrast=0.95)
             layers += self._subject(radius, materials)
         return layers + [self._prop(rng.uniform(1.2, 2.5)) for _ in range(rng.choice((0, 0, 1, 1, 2)))]
 
@@ -52,7 +52,7 @@ class Stage:
         pose = self._view(0.2, *self.rng.normal(0, 0.08, 2))
         ripple = 0.06 if self.rng.random() < 0.15 else 0.015
         layer = self._layer(pose, None, self._materials(3), ripple, interest=1)
-        return replace(layer, defocus=int(self.rng.random() < 0.2))
+        return replace(layer, defocus=int(self.rng.random() < 0.15))
 
     def _ground(self) -> Layer:
         place = self._pose(0, self.rng.uniform(0.9, 1.6), self.rng.normal(0, 0.1), 3, 1.2, 0, -0.15)
@@ -102,7 +102,7 @@ class Stage:
             radius, angle = rng.uniform(0.3, 0.55), self.times * rng.normal(0, 0.04) * self.pace
             pose = trunk @ self._pose(1.5 * joint[0], 1.5 * joint[1], angle, radius, radius)
             return self._layer(pose, shapes.wheel(rng), materials, 0, interest=1.5)
-        stride = np.sin(self.times * rng.uniform(0.08, 0.35) + rng.uniform(0, 7))
+        stride = np.sin(self.times * rng.uniform(0.08, 0.45) + rng.uniform(0, 7))
         angle = direction + stride * rng.uniform(0.05, 0.5) * min(self.pace, 1.5)
         length, width = rng.uniform(0.35, 0.75), rng.uniform(0.08, 0.35)
         x, y = joint[0] + 0.6 * length * np.cos(angle), joint[1] + 0.6 * length * np.sin(angle)
@@ -124,9 +124,9 @@ class Stage:
         bend[..., 2] = motion[:, 2:4] + self.rng.uniform(0, 7, 2)
         return Layer(pose, bend, None, np.exp(0.5 * np.tanh(2 * motion[:, 4])), shape, materials, interest)
 
-    def _materials(self, most: int) -> tuple[Material, ...]:
+    def _materials(self, most: int, contrast: float = 0.7) -> tuple[Material, ...]:
         count = most - (most > 1 and self.rng.random() < 0.3)
-        return tuple(random_material(self.rng, self.saturation) for _ in range(count))
+        return tuple(random_material(self.rng, self.saturation, contrast) for _ in range(count))
 
     def _view(self, nearness: float, slope_x: float = 0, slope_y: float = 0) -> np.ndarray:
         """The camera's view (T, 3, 3) of a plane whose inverse depth is `nearness + slope . position`."""

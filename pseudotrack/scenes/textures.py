@@ -37,25 +37,27 @@ class Material:
         return cv2.transform(piece, self.colours)
 
 
-def random_material(rng: np.random.Generator, saturation: float) -> Material:
+def random_material(rng: np.random.Generator, saturation: float, contrast: float) -> Material:
     normal = rng.standard_normal(14)
-    contrast = min(0.65 * np.exp(0.65 * normal[0]), 1.6) * rng.choice((-1, 1))
+    contrast = min(contrast * np.exp(0.65 * normal[0]), 1.7) * rng.choice((-1, 1))
     mixing = normal[1:10].reshape(3, 3) * 0.2 * saturation
     mixing[0] = 1, 0.25 * normal[10], 0
     mixing = _OPPONENT_TO_RGB @ mixing * contrast
     tint = np.array([8 + 26 * normal[11], 3 + 15 * normal[12]]) * saturation * np.exp(0.4 * normal[13])
     mean = _OPPONENT_TO_RGB @ [25 + 200 * rng.beta(1.8, 2.2), *tint]
     colours = np.column_stack([mixing, mean - 128 * mixing.sum(1)])
-    return Material(int(rng.integers(_BANK_SIZE)), 0.8 + rng.exponential(0.4), colours)
+    return Material(int(rng.integers(_BANK_SIZE)), 0.6 + rng.exponential(0.25), colours)
 
 
 def paint(rng: np.random.Generator, materials: tuple[Material, ...], size: Size) -> np.ndarray:
     """A texture (H, W, 3) uint8: the first material, with patches of the others."""
     texture = materials[0].cut(rng, size)
     for material in materials[1:]:
-        cells = [3 + side // int(rng.integers(16, 64)) for side in size]
+        cells = [2 + side // int(rng.integers(30, 140)) for side in size]
         field = rng.standard_normal(cells, np.float32) - 0.3
-        share = cv2.resize(field * rng.uniform(2, 25), size[::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+        share = cv2.resize(
+            field * float(np.exp(rng.uniform(0, 4.5))), size[::-1], interpolation=cv2.INTER_CUBIC
+        ).clip(0, 1)
         texture = cv2.blendLinear(material.cut(rng, size), texture, share, 1 - share)
     return texture
 
@@ -66,14 +68,14 @@ def _pattern(index: int) -> np.ndarray:
     rng = generator(0, "scene pattern", index)
     kinds = (_clouds, _dead_leaves, _streaks, _dead_leaves, _repeats, _markings, _dead_leaves, _panels)
     pattern = kinds[index % len(kinds)](rng)
-    pattern = (pattern - pattern.mean()) / pattern.std() + rng.uniform(0.1, 0.5) * _clouds(rng)
-    pattern = cv2.GaussianBlur(pattern, (3, 3), rng.uniform(0.4, 0.7))
+    pattern = (pattern - pattern.mean()) / pattern.std() + rng.uniform(0.15, 0.6) * _clouds(rng)
+    pattern = cv2.GaussianBlur(pattern, (3, 3), rng.uniform(0.35, 0.6))
     return (128 + 40 * pattern).clip(0, 255).astype(np.uint8)
 
 
 def _clouds(rng: np.random.Generator, slope: float | None = None) -> np.ndarray:
     """Noise of unit variance. At slope 0 every octave is as strong as the next, as in natural images."""
-    slope = rng.uniform(-0.2, 0.45) if slope is None else slope
+    slope = rng.uniform(-0.3, 0.4) if slope is None else slope
     noise = np.zeros((3, 3, 3), np.float32)
     while len(noise) < _SIDE:
         noise = cv2.pyrUp(noise) * 2**slope
@@ -84,7 +86,7 @@ def _clouds(rng: np.random.Generator, slope: float | None = None) -> np.ndarray:
 def _dead_leaves(rng: np.random.Generator) -> np.ndarray:
     """Overlapping shapes whose sizes follow a power law: foliage, gravel, crowds, clutter."""
     canvas = np.full((_SIDE, _SIDE, 3), 128, np.uint8)
-    smallest = rng.uniform(1.5, 6)
+    smallest = rng.uniform(1.5, 5)
     count = int(16000 / smallest**1.6)
     radii = np.minimum(smallest / np.sqrt(1 - rng.random(count)), 60)
     corners = rng.choice((3, 4, 10))
