@@ -2,12 +2,13 @@
 
 import errno
 import io
+import logging
 import os
 import random
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 Url = str | os.PathLike[str]
 
 RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)  # seconds
+_PAUSE_WORTH_A_WORD = 4
 _READ_AHEAD = 1 << 20
 _DEFINITE = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 _USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@?]*)@")
@@ -71,6 +73,8 @@ def retrying(url: Url, action: Callable[[], Result]) -> Result:
             pause = next(pauses, None)
             if pause is None or getattr(error, "errno", None) == errno.ENOSPC:
                 raise StorageError(redact(f"Storage failed at {url}: {error}")) from None
+            if pause == _PAUSE_WORTH_A_WORD:
+                logging.getLogger(__name__).warning(redact(f"Storage is failing at {url}; retrying: {error}"))
             time.sleep(pause * random.uniform(0.5, 1))
 
 
@@ -91,6 +95,12 @@ def listing(url: Url) -> dict[str, dict[str, Any]]:
     except FileNotFoundError:
         return {}
     return {entry["name"].rsplit("/", 1)[-1]: entry for entry in entries if entry["name"].rstrip("/") != path}
+
+
+def stamp(entry: Mapping[str, Any]) -> str:
+    """A value that changes when the file does, from an `info` or `listing` entry."""
+    mark = next((entry[key] for key in ("ETag", "etag", "mtime", "Last-Modified") if key in entry), "")
+    return f"{entry['size']}:{str(mark).strip(chr(34))}"
 
 
 def read_bytes(url: Url, start: int | None = None, end: int | None = None) -> bytes:

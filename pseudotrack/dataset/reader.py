@@ -1,0 +1,49 @@
+"""Reading a dataset, in order or at random."""
+
+import zlib
+from collections.abc import Iterator
+
+from pseudotrack import storage
+from pseudotrack.dataset import layout
+from pseudotrack.dataset.encoding import decode_sample
+from pseudotrack.dataset.index import read_index
+from pseudotrack.dataset.records import read_summaries
+from pseudotrack.dataset.sample import Sample
+from pseudotrack.dataset.shard import DamagedShard
+
+
+class Dataset:
+    """The clips that were committed when it was opened. Every read is checked against the index."""
+
+    def __init__(self, url: storage.Url) -> None:
+        self.url = storage.absolute(url)
+        self.description = layout.read_description(url)
+        self.teachers = layout.teacher_infos(self.description)
+        self.index = read_index(self.url, read_summaries(self.url))
+
+    def __len__(self) -> int:
+        return self.index.num_rows
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.read, range(len(self)))
+
+    def read(self, row_number: int) -> Sample:
+        """The clip in this row of `index`, fetched with one ranged read."""
+        key, shard, offset, size, crc32 = (
+            self.index[column][row_number].as_py() for column in ("key", "shard", "offset", "size", "crc32")
+        )
+        url = storage.join(self.url, shard)
+        try:
+            data = storage.read_bytes(url, offset, offset + size)
+        except FileNotFoundError:
+            data = b""
+        if len(data) != size or zlib.crc32(data) != crc32:
+            raise DamagedShard(
+                f"The shard {storage.redact(url)} is damaged or missing. "
+                "Run `pseudotrack verify`, and then `label` again to redo it."
+            )
+        return decode_sample(data, key, self.teachers)
+
+
+def open_dataset(url: storage.Url) -> Dataset:
+    return Dataset(url)

@@ -1,0 +1,86 @@
+"""One unit's tar file, which carries all that its record needs.
+
+The manifest sits in a pax global header, where `git archive` puts its commit: every tar reader skips it.
+"""
+
+import hashlib
+import io
+import json
+import tarfile
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from pseudotrack.errors import PseudotrackError
+
+_END_OF_ARCHIVE = bytes(2 * tarfile.BLOCKSIZE)
+
+
+class DamagedShard(PseudotrackError):
+    """A shard's bytes are not the ones that were committed."""
+
+
+@dataclass(frozen=True)
+class EncodedClip:
+    row: dict[str, Any]  # its line of the index, less its place in a shard
+    data: bytes
+
+
+@dataclass
+class UnitContent:
+    """All that labelling one unit produced."""
+
+    unit: int
+    clips: list[EncodedClip] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # source -> reason
+    drops: dict[str, int] = field(default_factory=dict)  # reason -> clips
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage; not in the tar, which is repeatable
+
+
+def pack(content: UnitContent) -> bytes:
+    rows = [clip.row for clip in content.clips]
+    manifest = {"unit": content.unit, "skipped": content.skipped, "drops": content.drops, "rows": rows}
+    header = tarfile.TarInfo.create_pax_global_header({"comment": json.dumps(manifest)})
+    return b"".join([header, *(clip.data for clip in content.clips), _END_OF_ARCHIVE])
+
+
+def unpack(data: bytes, unit: int) -> UnitContent:
+    """The content of a tar that is exactly what `pack` makes of it."""
+    try:
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
+            manifest = json.loads(tar.pax_headers["comment"])
+        content = UnitContent(unit, [], manifest["skipped"], manifest["drops"])
+        for row, offset in zip(manifest["rows"], _offsets(manifest["rows"], len(data)), strict=True):
+            content.clips.append(EncodedClip(row, data[offset : offset + row["size"]]))
+        whole = all(zlib.crc32(clip.data) == clip.row["crc32"] for clip in content.clips)
+    except (tarfile.TarError, KeyError, ValueError, TypeError):
+        whole = False
+    if not whole or pack(content) != data:
+        raise DamagedShard("it does not match the manifest inside it")
+    return content
+
+
+def record_of(content: UnitContent, tar: bytes) -> dict[str, Any]:
+    """The unit's record. A unit without clips has no tar: pass no bytes."""
+    rows = [clip.row for clip in content.clips]
+    return {
+        "size": len(tar),
+        "sha256": hashlib.sha256(tar).hexdigest(),
+        "clips": len(rows),
+        "frames": sum(row["frames"] for row in rows),
+        "skipped": content.skipped,
+        "drops": content.drops,
+        "seconds": content.seconds,
+        "rows": [
+            {**row, "offset": offset} for row, offset in zip(rows, _offsets(rows, len(tar)), strict=True)
+        ],
+    }
+
+
+def _offsets(rows: list[dict[str, Any]], tar_size: int) -> list[int]:
+    offset = tar_size - len(_END_OF_ARCHIVE) - sum(row["size"] for row in rows)
+    offsets = []
+    for row in rows:
+        offsets.append(offset)
+        offset += row["size"]
+    return offsets

@@ -1,0 +1,49 @@
+"""How far a dataset has come, from its files alone: this works during a job and from any machine."""
+
+from collections import Counter
+from typing import Any
+
+from pseudotrack import storage
+from pseudotrack.dataset import layout
+from pseudotrack.dataset.plans import Plan, read_plan
+from pseudotrack.dataset.records import Records, read_summaries
+
+
+def dataset_status(url: storage.Url) -> dict[str, Any]:
+    description = layout.read_description(url)
+    url = storage.absolute(url)
+    return tally(description, read_plan(url), read_summaries(url))
+
+
+def tally(description: dict[str, Any], plan: Plan, summaries: Records) -> dict[str, Any]:
+    """Every input is in exactly one of three states: labelled, pending or skipped."""
+    inputs = plan.by_source()
+    skipped, pending = [], 0
+    for entry in inputs.values():
+        if entry.unit is None:
+            skipped.append({"source": entry.source, "reason": entry.reason})
+        elif entry.unit not in summaries:
+            pending += 1
+        elif reason := summaries[entry.unit]["skipped"].get(entry.source):
+            skipped.append({"source": entry.source, "reason": reason})
+    drops: Counter[str] = Counter()
+    seconds: Counter[str] = Counter()
+    for summary in summaries.values():
+        drops.update(summary["drops"])
+        seconds.update(summary["seconds"])
+    teachers = description["teachers"]
+    return {
+        "videos": len(inputs),
+        "labelled": len(inputs) - pending - len(skipped),
+        "pending": pending,
+        "complete": bool(inputs) and not pending,
+        "clips": sum(summary["clips"] for summary in summaries.values()),
+        "frames": sum(summary["frames"] for summary in summaries.values()),
+        "shards": sum(summary["clips"] > 0 for summary in summaries.values()),
+        "bytes": sum(summary["size"] for summary in summaries.values()),
+        "teachers": list(teachers),
+        "non_commercial": [name for name, teacher in teachers.items() if not teacher["commercial_use"]],
+        "drops": dict(drops.most_common()),
+        "seconds": dict(seconds.most_common()),
+        "skipped": skipped,
+    }
