@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 
 from pseudotrack.errors import UsageError
+from pseudotrack.geometry import Geometry
+from pseudotrack.teachers.lifting import lift
 from pseudotrack.tracks import Size, TrackerInfo, Tracks
 
 Resolution = Size | Literal["native"]
@@ -19,15 +21,16 @@ class BaseTracker(ABC):
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         """Track at least one checked query through at least two frames, in the pixels of `frames`."""
 
-    def track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
-        """Follow queries (N, 3) as t, x, y through frames (T, H, W, 3) uint8 RGB."""
-        frames, queries = checked_inputs(frames, queries)
+    def track(self, frames: np.ndarray, queries: np.ndarray, geometry: Geometry | None = None) -> Tracks:
+        """Follow queries (N, 3) as t, x, y through frames (T, H, W, 3) uint8 RGB; given geometry, in 3D."""
+        frames, queries = checked_inputs(frames, queries, geometry)
         if len(frames) == 1 or not len(queries):
             xy = np.broadcast_to(queries[:, 1:], (len(frames), len(queries), 2))
             tracks = self.info.rule.tracks(xy, np.ones(xy.shape[:2]))
         else:
             tracks = self._track(frames, queries)
-        return self._pinned(tracks, queries)
+        tracks = self._pinned(tracks, queries)
+        return tracks if geometry is None else lift(tracks, queries, geometry)
 
     def _pinned(self, tracks: Tracks, queries: np.ndarray) -> Tracks:
         """In its own frame a query is where it was put, and visible."""
@@ -40,7 +43,9 @@ class BaseTracker(ABC):
         )
 
 
-def checked_inputs(frames: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def checked_inputs(
+    frames: np.ndarray, queries: np.ndarray, geometry: Geometry | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     frames, queries = np.asarray(frames), np.asarray(queries, np.float32)
     if frames.ndim != 4 or frames.shape[-1] != 3 or frames.dtype != np.uint8 or not frames.size:
         raise UsageError(f"frames must be (T, H, W, 3) uint8 RGB, not {frames.shape} {frames.dtype}.")
@@ -56,6 +61,10 @@ def checked_inputs(frames: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray,
             f"Query {index} (t={t[index]:g}, x={x[index]:g}, y={y[index]:g}) is not in the video: "
             f"t is a whole number below {count}, and the frames are {width} wide and {height} high."
         )
+    if geometry is not None:
+        if not isinstance(geometry, Geometry):
+            raise UsageError(f"geometry must be a pseudotrack.Geometry, not {type(geometry).__name__}.")
+        geometry.check_fits(frames)
     return frames, queries
 
 
