@@ -5,6 +5,7 @@ from typing import TypeVar
 import torch
 
 from pseudotrack.errors import UsageError
+from pseudotrack.networks.winograd import use_winograd
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
@@ -48,4 +49,6 @@ def freeze(network: Network, device: torch.device, dtype: torch.dtype) -> Networ
     for parameter in network.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+    if device.type == "cpu" and dtype == torch.float32:
+        use_winograd(network)
     return network

@@ -1,5 +1,6 @@
 """What every tracker that runs a PyTorch network does alike: its weights file, device and precision."""
 
+from collections.abc import Collection
 from typing import ClassVar
 
 import numpy as np
@@ -32,3 +33,9 @@ def checked_count(option: str, value: int, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise UsageError(f"{option} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def checked_choice(option: str, value: str, choices: Collection[str]) -> str:
+    if value not in tuple(choices):
+        raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
+    return value
