@@ -1,7 +1,6 @@
 """CoWTracker against the official code's results on seeded weights."""
 
 import os
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from pseudotrack.networks.cowtracker.model import CowTrackerNetwork
 from pseudotrack.networks.cowtracker.sizes import SIZES
 from pseudotrack.networks.layers import resize_frames
 from pseudotrack.networks.precision import freeze
+from tests.networks.recording import record
 from tests.seeded import golden, seeded_tensors, tensor_list
 
 CPU = torch.device("cpu")
@@ -32,15 +32,6 @@ def run(network, video, iterations):
         return network(network.encode(resize_frames(torch.from_numpy(video), video.shape[1:3])), iterations)
 
 
-def record(network, *modules):
-    """The outputs of every call of these modules, by name."""
-    outputs = defaultdict(list)
-    for name in modules:
-        keep = outputs[name].append
-        network.get_submodule(name).register_forward_hook(lambda _, __, output, keep=keep: keep(output))
-    return outputs
-
-
 @pytest.mark.parametrize(
     ("model", "size"),
     [("cowtracker_reduced", "reduced"), pytest.param("cowtracker", "released", marks=full_size)],
@@ -50,7 +41,7 @@ def test_golden(model, size):
     count, height, width, _ = expected["video"].shape
     network = freeze(load_cowtracker(seeded_tensors(model), sizes), CPU, torch.float32)
     parts = ("encoder", "decoder", "side", "head.transformer", "head.next_state", "head.correction")
-    outputs = record(network, "aggregator", *parts)
+    _, outputs = record(network, "aggregator", *parts)
 
     field = run(network, expected["video"], int(expected["iters"]))
 
@@ -110,7 +101,7 @@ def test_weights_of_another_size_are_refused():
 
 def test_a_single_frame_skips_the_temporal_blocks():
     network = load_cowtracker(seeded_tensors("cowtracker_reduced"), SIZES["reduced"])
-    outputs = record(network, "head.transformer.temporal_blocks.0")
+    _, outputs = record(network, "head.transformer.temporal_blocks.0")
 
     field = run(network, golden("cowtracker_reduced")["video"][:1, :, :112].copy(), iterations=1)
 
