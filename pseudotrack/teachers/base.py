@@ -8,6 +8,7 @@ import numpy as np
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.teachers.lifting import lift
+from pseudotrack.teachers.windows import track_in_windows
 from pseudotrack.tracks import Size, TrackerInfo, Tracks
 
 Resolution = Size | Literal["native"]
@@ -27,6 +28,13 @@ class BaseTracker(ABC):
         if len(frames) == 1 or not len(queries):
             xy = np.broadcast_to(queries[:, 1:], (len(frames), len(queries), 2))
             tracks = self.info.rule.tracks(xy, np.ones(xy.shape[:2]))
+        elif self.max_frames and len(frames) > self.max_frames:
+            tracks = track_in_windows(
+                lambda numbers, part: self._track(frames[numbers], part),
+                len(frames),
+                queries,
+                self.max_frames,
+            )
         else:
             tracks = self._track(frames, queries)
         tracks = self._pinned(tracks, queries)
