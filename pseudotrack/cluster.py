@@ -25,17 +25,19 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def ray_session(address: str | None, min_cpus: int = 1) -> Iterator[None]:
+def ray_session(address: str | None, min_cpus: int = 1) -> Iterator[bool]:
     """Join the cluster at `address` or `RAY_ADDRESS`, or else run a private Ray on loopback.
 
     A Ray that the caller has already started is used and left running. A private one offers at least
     `min_cpus`, so that asking for more workers than cores shares the cores instead of hanging.
+    Yields whether it is private, and so confined to this machine.
     """
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _QUIET if address else _QUIET | _LOOPBACK_ONLY))
         import ray
 
+        private = not address and not ray.is_initialized()
         if not ray.is_initialized():
             if address:
                 stack.callback(ray.shutdown)
@@ -46,7 +48,7 @@ def ray_session(address: str | None, min_cpus: int = 1) -> Iterator[None]:
                 )
                 stack.callback(ray.shutdown)
                 _start_private(folder, max(min_cpus, usable_cores()))
-        yield
+        yield private
 
 
 def _join(address: str) -> None:

@@ -17,5 +17,9 @@ class StorageError(PseudotrackError):
     """The store is full, or kept failing after retries. This says nothing about the file asked for."""
 
 
+class StorageOutage(StorageError):
+    """A remote store is failing in a way that may pass."""
+
+
 class BadVideo(PseudotrackError):
     """This video cannot be used, and trying again will not help. The message is the reason."""

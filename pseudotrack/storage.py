@@ -1,6 +1,5 @@
 """Files on any fsspec URL: atomic writes, create-only publication, retries, and no leaked credentials."""
 
-import errno
 import io
 import logging
 import os
@@ -8,11 +7,11 @@ import random
 import re
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
-from pseudotrack.errors import StorageError, UsageError
+from pseudotrack.errors import StorageError, StorageOutage, UsageError
 
 Result = TypeVar("Result")
 Url = str | os.PathLike[str]
@@ -63,18 +62,20 @@ def retrying(url: Url, action: Callable[[], Result]) -> Result:
 
     Anything else is retried with back-off if the store is remote, and then becomes a `StorageError`.
     """
-    pauses = iter(() if is_local(url) else RETRY_PAUSES)
+    pauses = iter(RETRY_PAUSES)
     while True:
         try:
             return action()
         except (*_DEFINITE, UsageError):
             raise
         except Exception as error:  # each store's client has its own exception classes
-            pause = next(pauses, None)
-            if pause is None or getattr(error, "errno", None) == errno.ENOSPC:
-                raise StorageError(redact(f"Storage failed at {url}: {error}")) from None
+            message = redact(f"Storage failed at {url}: {str(error).rstrip('.')}.")
+            if is_local(url):
+                raise StorageError(message) from None
+            if (pause := next(pauses, None)) is None:
+                raise StorageOutage(message) from None
             if pause == _PAUSE_WORTH_A_WORD:
-                logging.getLogger(__name__).warning(redact(f"Storage is failing at {url}; retrying: {error}"))
+                logging.getLogger(__name__).warning("%s Trying again.", message)
             time.sleep(pause * random.uniform(0.5, 1))
 
 
@@ -92,9 +93,21 @@ def listing(url: Url) -> dict[str, dict[str, Any]]:
     fs, path = filesystem(url)
     try:
         entries = retrying(url, lambda: fs.ls(path, detail=True))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     return {entry["name"].rsplit("/", 1)[-1]: entry for entry in entries if entry["name"].rstrip("/") != path}
+
+
+def require_empty(url: Url, but: Collection[str] = ()) -> None:
+    """Refuse to write into a folder that holds something else. Hidden files do not count."""
+    found = info(url)
+    if found and found["type"] != "directory":
+        raise UsageError(f"{redact(url)} is a file. Give a new or empty folder.")
+    for name in sorted(listing(url)):
+        if not name.startswith(".") and name not in but:
+            raise UsageError(
+                f"{redact(url)} already holds something else ({name}). Give a new or empty folder."
+            )
 
 
 def stamp(entry: Mapping[str, Any]) -> str:
@@ -105,7 +118,7 @@ def stamp(entry: Mapping[str, Any]) -> str:
 
 def read_bytes(url: Url, start: int | None = None, end: int | None = None) -> bytes:
     fs, path = filesystem(url)
-    return retrying(url, lambda: fs.cat_file(path, start, end))
+    return retrying(url, lambda: fs.cat_file(path, start=start, end=end))
 
 
 def open_ranged(url: Url, offset: int = 0, size: int | None = None) -> BinaryIO:

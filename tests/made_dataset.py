@@ -33,9 +33,9 @@ def sliding_sample(key, source, frames=8, size=(64, 96), points=16, teachers=("f
 def make_dataset(url, videos=3, clips=2, teachers=("first",), info=INFO, **sample_options):
     """Add `videos` units of `clips` clips each. Calling it again grows the same dataset."""
     url = str(url)
-    recipe = public_form(load_recipe({"teachers.pool": list(teachers)}))
+    recipe = load_recipe({"teachers.pool": list(teachers)})
     described = {name: layout.describe_teacher(name, info, None) for name in teachers}
-    writer.create(url, writer.describe(recipe, described))
+    writer.create(url, writer.describe(public_form(recipe), described))
     plan = read_plan(url)
     entries = [
         Entry(f"/videos/{unit}.mp4", "1", unit) for unit in range(plan.next_unit, plan.next_unit + videos)
@@ -48,7 +48,7 @@ def make_dataset(url, videos=3, clips=2, teachers=("first",), info=INFO, **sampl
             )
             for clip in range(clips)
         ]
-        encoded = [encode_sample(sample, 0, 92) for sample in samples]
+        encoded = [encode_sample(sample, recipe) for sample in samples]
         commit(url, UnitContent(entry.unit, encoded, seconds={"decode": 0.1, "track": 0.5}))
     writer.write_overview(url, plan)
     return url

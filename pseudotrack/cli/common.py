@@ -8,6 +8,11 @@ import typer
 
 from pseudotrack.storage import redact
 
+VideosArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="VIDEOS...", help="Folders, globs, files, or lists (txt, CSV, Parquet)."),
+]
+DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's folder or URL.")]
 ConfigOption = Annotated[
     str, typer.Option("--config", metavar="NAME|FILE", help="A recipe: builtin, full, paper or a YAML file.")
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from pseudotrack.configs.fields import setting
 from pseudotrack.errors import UsageError
+from pseudotrack.storage import redact
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Teacher:
         where = f"teachers.pool entry {values['name']}"
         for key in values.keys() - {"name", "tracker", "weights", "options", "share"}:
             raise UsageError(f"Unknown key {key!r} in {where}. Use name, tracker, weights, options or share.")
-        teacher = cls(**{"tracker": values["name"], **values})
+        teacher = cls(**{"tracker": values["name"], **values, "name": redact(values["name"])})
         if not isinstance(teacher.share, int | float) or not 0 < teacher.share < float("inf"):
             raise UsageError(f"The share of {where} must be a number above 0.")
         if not isinstance(teacher.options, dict):
@@ -71,8 +72,16 @@ class ClusterSettings:
     actors: int | None = setting(
         None, "Teacher actors. By default as many as the GPUs, or else the cores, hold.", least=1
     )
-    gpus_per_actor: float = setting(
-        1.0, "GPUs for each teacher actor; a fraction shares one.", least=0, most=1
+    gpus_per_actor: float | None = setting(
+        None,
+        "GPUs for each actor; a fraction shares one. By default 1 if a teacher can use one.",
+        least=0,
+        most=1,
     )
-    attempts: int = setting(3, "Tries for a video that crashes or hangs its worker.", least=1)
-    video_deadline: float = setting(600.0, "Seconds allowed for cutting the clips of one video.", least=1)
+    attempts: int = setting(3, "Tries for a video or a unit that crashes or hangs its worker.", least=1)
+    video_deadline: float = setting(300.0, "Seconds allowed for cutting the clips of one video.", least=1)
+    clip_deadline: float = setting(3600.0, "Seconds allowed for one teacher on one clip.", least=1)
+    failure_limit: int = setting(
+        8, "Videos in a row on which a teacher or the decoder may break before the job stops.", least=1
+    )
+    storage_patience: float = setting(1800.0, "Seconds for which a remote store may keep failing.", least=0)

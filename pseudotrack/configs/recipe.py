@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pseudotrack.configs.clips import ClipSettings, QuerySettings
 from pseudotrack.configs.fields import setting
+from pseudotrack.configs.geometry import GeometrySettings
 from pseudotrack.configs.labelling import ClusterSettings, ShardSettings, TeacherSettings
 from pseudotrack.configs.student import PretrainSettings, StudentSettings
 
@@ -13,6 +14,7 @@ class Recipe:
     seed: int = setting(0, "Every random choice follows from this and from what is being chosen.", least=0)
     clips: ClipSettings = field(default_factory=ClipSettings)
     queries: QuerySettings = field(default_factory=QuerySettings)
+    geometry: GeometrySettings = field(default_factory=GeometrySettings)
     teachers: TeacherSettings = field(default_factory=TeacherSettings)
     shards: ShardSettings = field(default_factory=ShardSettings)
     cluster: ClusterSettings = field(default_factory=ClusterSettings)

@@ -11,26 +11,29 @@ from typing import Any
 import cv2
 import numpy as np
 
+from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.quality import agreement, clip_figures
 from pseudotrack.dataset.sample import Placement, Sample
 from pseudotrack.dataset.shard import EncodedClip
+from pseudotrack.geometry import Geometry
 from pseudotrack.tracks import TrackerInfo
 
 _PER_TEACHER = ("xy", "visibility", "confidence", "valid", "xyz", "dynamic")
 
 
-def encode_sample(sample: Sample, seed: int, jpeg_quality: int) -> EncodedClip:
+def encode_sample(sample: Sample, recipe: Recipe) -> EncodedClip:
     facts = {
         "source": sample.source,
         "timestamps": sample.timestamps.tolist(),
         **asdict(sample.placement),
         "teachers": list(sample.labels),
-        "seed": seed,
+        "seed": recipe.seed,
     }
+    quality = recipe.shards.jpeg_quality
     members = {
         "json": json.dumps(facts, default=int).encode(),
-        **{f"{number:03d}.jpg": _jpeg(frame, jpeg_quality) for number, frame in enumerate(sample.frames)},
-        "labels.npz": _labels_npz(sample),
+        **{f"{number:03d}.jpg": _jpeg(frame, quality) for number, frame in enumerate(sample.frames)},
+        "labels.npz": _labels_npz(sample, recipe.geometry.store_depth),
     }
     data = b"".join(_tar_member(f"{sample.key}.{suffix}", content) for suffix, content in members.items())
     frames, height, width, _ = sample.frames.shape
@@ -73,10 +76,13 @@ def decode_sample(data: bytes, key: str, teachers: Mapping[str, TrackerInfo]) ->
             for slot, name in enumerate(names)
         },
         cycle_errors=dict(zip(names, arrays.get("cycle_error", ()), strict=False)),
+        geometry=Geometry(arrays.get("depth"), arrays["intrinsics"], arrays["extrinsics"])
+        if "intrinsics" in arrays
+        else None,
     )
 
 
-def _labels_npz(sample: Sample) -> bytes:
+def _labels_npz(sample: Sample, store_depth: bool) -> bytes:
     arrays: dict[str, Any] = {"queries": sample.queries}
     for name in _PER_TEACHER:
         answers = [getattr(tracks, name) for tracks in sample.labels.values()]
@@ -86,6 +92,10 @@ def _labels_npz(sample: Sample) -> bytes:
         arrays["agreement"] = agreement(sample).astype(np.float16)
     if sample.cycle_errors:
         arrays["cycle_error"] = np.stack([sample.cycle_errors[name] for name in sample.labels])
+    if sample.geometry is not None:
+        arrays.update(intrinsics=sample.geometry.intrinsics, extrinsics=sample.geometry.extrinsics)
+        if store_depth:
+            arrays["depth"] = sample.geometry.depth
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     return buffer.getvalue()

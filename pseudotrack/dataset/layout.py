@@ -37,6 +37,10 @@ def numbered_files(url: str, folder: str, suffix: str) -> dict[int, str]:
     )
 
 
+def holds_dataset(url: str) -> bool:
+    return storage.info(storage.join(url, DESCRIPTION)) is not None
+
+
 def read_description(url: storage.Url) -> dict[str, Any]:
     shown = storage.redact(url)
     try:

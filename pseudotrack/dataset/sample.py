@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pseudotrack.geometry import Geometry
 from pseudotrack.tracks import Size, Tracks, rescale
 
 
@@ -32,3 +33,4 @@ class Sample:
     labels: dict[str, Tracks] = field(default_factory=dict)  # by teacher name
     # By teacher name, (N,) pixels by which tracking back from the far end misses the query, or NaN.
     cycle_errors: dict[str, np.ndarray] = field(default_factory=dict)
+    geometry: Geometry | None = None  # depth is stored only on request

@@ -23,21 +23,16 @@ def describe(recipe: dict[str, Any], teachers: dict[str, dict[str, Any]]) -> dic
 
 def check_destination(url: str, description: dict[str, Any] | None = None) -> None:
     """Refuse anything but an empty folder, or a dataset whose labels `description` would make too."""
-    shown = storage.redact(url)
-    found = storage.info(url)
-    if found and found["type"] != "directory":
-        raise UsageError(f"{shown} is a file. The dataset needs a folder.")
-    names = sorted(name for name in storage.listing(url) if not name.startswith("."))
-    if layout.DESCRIPTION not in names:
-        if names:
-            raise UsageError(
-                f"{shown} already holds something else ({names[0]}). Give a new or empty folder."
-            )
+    try:
+        storage.require_empty(url)
         return
+    except UsageError:
+        if not layout.holds_dataset(url):
+            raise
     stored = layout.read_description(url)
     if description and (changes := differences(_label_makers(stored), _label_makers(description))):
         raise UsageError(
-            f"{shown} was labelled with other settings ({'; '.join(changes)}). "
+            f"{storage.redact(url)} was labelled with other settings ({'; '.join(changes)}). "
             "Go back to those, or give a new folder."
         )
 
