@@ -1,0 +1,85 @@
+"""`pseudotrack evaluate`."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+from pseudotrack.cli.common import JsonOption, show
+from pseudotrack.errors import UsageError
+from pseudotrack.storage import redact
+
+
+def evaluate(
+    trackers: Annotated[
+        list[str],
+        typer.Argument(metavar="TRACKER...", help="Names or trained students. The first is the baseline."),
+    ],
+    data: Annotated[
+        str,
+        typer.Option(
+            metavar="PATH",
+            help="A folder, glob or file: TAP-Vid pickles, or videos with an .npz or .csv each.",
+        ),
+    ],
+    mode: Annotated[
+        Literal["first", "strided"],
+        typer.Option(help="Query each track where it first shows, or on every fifth frame."),
+    ] = "first",
+    one_at_a_time: Annotated[
+        bool, typer.Option("--one-at-a-time", help="Track each point alone, not all of a video's jointly.")
+    ] = False,
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TRACKER=]FILE", help="A checkpoint. With several trackers, say whose it is."),
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[TRACKER:]KEY=VALUE", help="An option of one tracker or of all, such as iterations=6."
+        ),
+    ] = None,
+    first_frame: Annotated[
+        int, typer.Option(min=0, max=1, help="The number that your CSV files give to a video's first frame.")
+    ] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Score trackers on annotated video with the TAP-Vid metrics."""
+    from pseudotrack.evaluation import scoring
+    from pseudotrack.evaluation.readers import read_benchmark
+    from pseudotrack.evaluation.summary import summary
+    from pseudotrack.teachers.registry import load_tracker
+
+    options = tracker_options(trackers, weights or [], option or [])
+    benchmark = read_benchmark(data, first_frame)
+    loaded = {}
+    for place, name in enumerate(trackers, 1):
+        title = redact(name)
+        loaded[f"{title} ({place})" if title in loaded else title] = load_tracker(name, **options[name])
+    result = scoring.evaluate(loaded, benchmark.with_progress(), mode, one_at_a_time)
+    show(result, summary(result), as_json)
+
+
+def tracker_options(trackers: list[str], weights: list[str], options: list[str]) -> dict[str, dict[str, Any]]:
+    """What `load_tracker` is given for each tracker, from `--weights` and `--option`."""
+    import yaml
+
+    chosen: dict[str, dict[str, Any]] = {name: {} for name in trackers}
+    for entry in options:
+        owner = next((name for name in trackers if entry.startswith(f"{name}:")), "")
+        key, _, text = entry.removeprefix(f"{owner}:").partition("=")
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = None
+        if value is None or not key.isidentifier() or key == "name":
+            raise UsageError(
+                f"--option takes KEY=VALUE, or TRACKER:KEY=VALUE for one of those given, not {entry!r}."
+            )
+        for name in [owner] if owner else trackers:
+            chosen[name][key] = value
+    for entry in weights:
+        owner = next((name for name in trackers if entry.startswith(f"{name}=")), "")
+        if not owner and len(trackers) > 1:
+            raise UsageError("With several trackers, say whose the weights are: --weights TRACKER=FILE.")
+        chosen[owner or trackers[0]]["weights"] = entry.removeprefix(f"{owner}=")
+    return chosen

@@ -1,0 +1,38 @@
+"""A video with true tracks, in the project's coordinates whatever file it came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pseudotrack.errors import UsageError
+from pseudotrack.storage import redact
+
+
+@dataclass(frozen=True)
+class AnnotatedVideo:
+    name: str
+    frames: np.ndarray  # (T, H, W, 3) uint8 RGB
+    xy: np.ndarray  # (T, N, 2) in pixels of `frames`; NaN where the position is not known
+    visible: np.ndarray  # (T, N) bool
+    labelled: np.ndarray | None = None  # (T, N) bool: the entries that count. By default all do.
+
+
+@dataclass(frozen=True)
+class AnnotationFile:
+    """What a reader is given."""
+
+    url: str
+    name: str  # the file's name without its suffix
+    videos: tuple[str, ...] = ()  # the videos of that name in the same folder
+    first_frame: int = 0  # the number that a table of annotations gives to a video's first frame
+
+    @property
+    def video(self) -> str:
+        if len(self.videos) != 1:
+            raise self.error(
+                f"it needs one video beside it, such as {self.name}.mp4, and has {len(self.videos)}"
+            )
+        return self.videos[0]
+
+    def error(self, cause: str) -> UsageError:
+        return UsageError(redact(f"Cannot use the annotations {self.url}: {cause}."))

@@ -1,0 +1,113 @@
+"""Running trackers on annotated video, and scoring what they return."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pseudotrack.errors import UsageError
+from pseudotrack.evaluation import metrics
+from pseudotrack.evaluation.annotated import AnnotatedVideo
+from pseudotrack.evaluation.comparison import VideoScores, compare
+from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.storage import Url
+from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.tracks import rescale
+
+_RIGHT_WITHIN = 4  # pixels at the scoring size
+
+
+def evaluate(
+    trackers: Mapping[str, Tracker],
+    data: Url | Iterable[AnnotatedVideo],
+    mode: str = "first",
+    one_at_a_time: bool = False,
+) -> dict[str, Any]:
+    """Score each tracker on each video, in percent, and compare the later trackers with the first."""
+    if mode not in metrics.MODES:
+        raise UsageError(f"mode must be {' or '.join(metrics.MODES)}, not {mode!r}.")
+    scores: dict[str, dict[str, dict[str, float]]] = {name: {} for name in trackers}
+    baseline, *others = trackers
+    for video in read_benchmark(data) if isinstance(data, str | os.PathLike) else data:
+        if video.name in scores[baseline]:
+            raise UsageError(
+                f"The video {video.name} is annotated twice. Choose one file of each with a glob."
+            )
+        for name, tracker in trackers.items():
+            scores[name][video.name] = score_video(tracker, video, mode, one_at_a_time)
+    if all(np.isnan(figures["oa"]) for figures in scores[baseline].values()):
+        raise UsageError(f"Nothing to score: no track has a query in {mode} mode and another labelled frame.")
+    return {
+        "mode": mode,
+        "protocol": "one_at_a_time" if one_at_a_time else "joint",
+        "videos": len(scores[baseline]),
+        "trackers": {name: {**_means(videos), "videos": videos} for name, videos in scores.items()},
+        "comparisons": [
+            {"tracker": name, "baseline": baseline, **compare(scores[name], scores[baseline])}
+            for name in others
+        ],
+    }
+
+
+def score_video(
+    tracker: Tracker, video: AnnotatedVideo, mode: str = "first", one_at_a_time: bool = False
+) -> dict[str, float]:
+    """One video's figures, in percent. NaN where the video has nothing on which to take one."""
+    size = video.frames.shape[1:3]
+    labelled = np.ones_like(video.visible) if video.labelled is None else video.labelled
+    times, points = metrics.choose_queries(video.visible & labelled, mode)
+    # Annotators put a few visible points just beyond the image's edge.
+    start = video.xy[times, points].clip(-0.5, (size[1] - 0.5, size[0] - 0.5))
+    queries = np.column_stack([times, start]).astype(np.float32)
+
+    xy = np.zeros((len(video.frames), len(queries), 2), np.float32)
+    visible = np.zeros(xy.shape[:2], bool)
+    group = 1 if one_at_a_time else max(1, len(queries))
+    for first in range(0, len(queries), group):
+        chosen = slice(first, first + group)
+        xy[:, chosen], visible[:, chosen] = _predict(tracker, video.frames, queries[chosen], mode)
+
+    true_xy, xy = (rescale(each, size, metrics.SCORING_SIZE) for each in (video.xy[:, points], xy))
+    scored = metrics.scored_entries(times, len(video.frames), mode) & labelled[:, points]
+    return _figures(true_xy, video.visible[:, points], xy, visible, scored)
+
+
+def _predict(
+    tracker: Tracker, frames: np.ndarray, queries: np.ndarray, mode: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions, NaN where there is no answer, and visibility. One-way trackers also run in reverse."""
+    tracks = tracker.track(frames, queries)
+    xy, visible = np.where(tracks.valid[..., None], tracks.xy, np.nan), tracks.visible
+    earlier = np.arange(len(frames))[:, None] < queries[:, 0]
+    if mode == "strided" and not tracker.info.tracks_backwards and earlier.any():
+        mirrored = np.column_stack([len(frames) - 1 - queries[:, 0], queries[:, 1:]])
+        back_xy, back_visible = _predict(tracker, np.ascontiguousarray(frames[::-1]), mirrored, "first")
+        return np.where(earlier[..., None], back_xy[::-1], xy), np.where(earlier, back_visible[::-1], visible)
+    return xy, visible
+
+
+def _figures(
+    true_xy: np.ndarray, true_visible: np.ndarray, xy: np.ndarray, visible: np.ndarray, scored: np.ndarray
+) -> dict[str, float]:
+    tapvid = metrics.tapvid_metrics(true_xy, true_visible, xy, visible, scored)
+    hidden = scored & ~true_visible & np.isfinite(true_xy).all(axis=-1)
+    within = {threshold: metrics.close(xy, true_xy, threshold) for threshold in metrics.THRESHOLDS}
+    fractions = {
+        "aj": tapvid["average_jaccard"],
+        "delta_avg": tapvid["average_pts_within_thresh"],
+        "oa": tapvid["occlusion_accuracy"],
+        "delta_occluded": sum(metrics.share(close, hidden) for close in within.values()) / len(within),
+        "right": metrics.share(within[_RIGHT_WITHIN] & true_visible, visible & scored),
+        "kept": metrics.share(visible, true_visible & scored),
+    }
+    return {name: 100 * fraction for name, fraction in fractions.items()}
+
+
+def _means(videos: VideoScores) -> dict[str, float]:
+    """Each figure's mean over the videos that have it, all with equal weight."""
+    means = {}
+    for figure in next(iter(videos.values())):
+        values = [figures[figure] for figures in videos.values() if not np.isnan(figures[figure])]
+        means[figure] = sum(values) / len(values) if values else np.nan
+    return means

@@ -1,0 +1,94 @@
+"""Readers for TAP-Vid's layout: `points` (N, T, 2) as shares of width and height, and `occluded` (N, T)."""
+
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pseudotrack import storage
+from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.evaluation.metrics import SCORING_SIZE
+from pseudotrack.evaluation.pickles import load_pickle
+from pseudotrack.media.video import read_video
+
+
+def read_arrays(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
+    """An .npz beside its video, optionally with `labelled` (T,). The frames keep their size."""
+    data = storage.read_bytes(file.url)
+    try:
+        record = dict(np.load(io.BytesIO(data)))
+    except Exception:  # zipfile, zlib and NumPy each have their own errors
+        raise file.error("it is not an .npz of plain arrays") from None
+    truth = _truth(record, file)
+    return (_annotated(file.name, read_video(video), *truth, file) for video in [file.video])
+
+
+def read_pickle(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
+    """DAVIS and RoboTAP (records by name), RGB-Stacking and Kinetics (a list), at the scoring size."""
+    with storage.open_ranged(file.url) as stream:
+        records = load_pickle(stream, file.url)
+    if isinstance(records, list | tuple):
+        records = {f"{file.name}/{index}": record for index, record in enumerate(records)}
+    if not isinstance(records, dict) or not all(
+        isinstance(each, dict) and "video" in each for each in records.values()
+    ):
+        raise file.error(
+            "it is not a list or dictionary of TAP-Vid records with `video`, `points` and `occluded`"
+        )
+    for name, record in records.items():
+        truth = _truth(record, file)
+        frames = np.array([_shrunk(frame, file) for frame in record["video"]])
+        yield _annotated(str(name), frames, *truth, file)
+
+
+def _truth(record: Mapping[str, Any], file: AnnotationFile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Checked shares (T, N, 2), NaN where unknown, with `visible` and `labelled` (T, N)."""
+    try:
+        points, occluded = np.asarray(record["points"], float), np.asarray(record["occluded"], bool)
+    except (KeyError, TypeError, ValueError):
+        raise file.error("it needs numeric arrays `points` and `occluded`") from None
+    labelled = np.asarray(record.get("labelled", np.ones(occluded.shape[1:])), bool)
+    if occluded.ndim != 2 or points.shape != (*occluded.shape, 2) or labelled.shape != occluded.shape[1:]:
+        shapes = f"{points.shape}, {occluded.shape} and {labelled.shape}"
+        raise file.error(
+            f"`points`, `occluded` and `labelled` must be (N, T, 2), (N, T) and (T,), not {shapes}"
+        )
+    shares, visible = points.transpose(1, 0, 2), ~occluded.T & labelled[:, None]
+    if not (np.abs(shares[visible] - 0.5) < 1).all():
+        raise file.error("visible `points` must be shares of the width and height, from 0 to 1")
+    # Hand-made sets put (0, 0) where a point is hidden; rendered ones give its real position.
+    known = visible | shares.any(axis=-1)
+    return (
+        np.where(known[..., None], shares, np.nan),
+        visible,
+        np.broadcast_to(labelled[:, None], visible.shape),
+    )
+
+
+def _annotated(
+    name: str,
+    frames: np.ndarray,
+    shares: np.ndarray,
+    visible: np.ndarray,
+    labelled: np.ndarray,
+    file: AnnotationFile,
+) -> AnnotatedVideo:
+    if len(frames) != len(shares) or not len(frames):
+        raise file.error(f"the tracks of {name} span {len(shares)} frames, but its video has {len(frames)}")
+    height, width = frames.shape[1:3]
+    return AnnotatedVideo(name, frames, shares * (width, height) - 0.5, visible, labelled)
+
+
+def _shrunk(frame: Any, file: AnnotationFile) -> np.ndarray:
+    if isinstance(frame, bytes) and frame:
+        frame = cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_COLOR_RGB)
+    if (
+        not isinstance(frame, np.ndarray)
+        or frame.dtype != np.uint8
+        or frame.shape[2:] != (3,)
+        or not frame.size
+    ):
+        raise file.error("a frame is neither a JPEG nor an (H, W, 3) uint8 array")
+    return cv2.resize(frame, SCORING_SIZE[::-1], interpolation=cv2.INTER_AREA)
