@@ -1,0 +1,147 @@
+"""CoTracker3 (Karaev et al., 2024): 4D correlation of patches, refined by a transformer over all tracks."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pseudotrack.networks.cotracker.base import (
+    Estimate,
+    Prediction,
+    Targets,
+    TrackingNetwork,
+    Window,
+    at_queries,
+    compute_dtype,
+)
+from pseudotrack.networks.cotracker.codes import time_code
+from pseudotrack.networks.cotracker.config import (
+    LEVELS,
+    PATCH,
+    RADIUS,
+    STRIDE,
+    TRAINING_SIZE,
+    CoTrackerConfig,
+)
+from pseudotrack.networks.cotracker.encoder import Encoder
+from pseudotrack.networks.cotracker.sliding import SlidingNetwork
+from pseudotrack.networks.cotracker.transformer import UpdateTransformer, head
+from pseudotrack.networks.layers import Mlp
+from pseudotrack.networks.patches import correlate_patches, sample_patches
+
+_OCTAVES = 10
+_MOTION = 4 * (1 + 2 * _OCTAVES)
+_CPU_TOKENS, _GPU_TOKENS = 512, 1 << 16  # correlated at a time
+
+
+class CoTracker3(TrackingNetwork):
+    def __init__(self, config: CoTrackerConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = Encoder(config, unit_length=True)
+        self.correlation = Mlp(PATCH**2, config.width, 2 * config.channels)
+        self.embedding = nn.Linear(2 + LEVELS * 2 * config.channels + _MOTION, config.width)
+        nn.init.xavier_uniform_(self.embedding.weight)
+        nn.init.zeros_(self.embedding.bias)
+        self.transformer = UpdateTransformer(config)
+        self.motion_head = head(config.width, 2)
+        self.visibility_head = head(config.width, 2)
+
+    def query_features(self, levels: list[Tensor], frame: Tensor, xy: Tensor) -> Tensor:
+        """The patches (B, N, levels, 49, C) around pixels xy (B, N, 2) of the given frames (B, N)."""
+        patches = [
+            sample_patches(maps, frame, _cells(xy, level), RADIUS) for level, maps in enumerate(levels)
+        ]
+        return torch.stack(patches, 2).flatten(3, 4)
+
+    def refine(
+        self, levels: list[Tensor], patches: Tensor, estimate: Estimate, iterations: int
+    ) -> list[Estimate]:
+        folded = self._folded_embedding(estimate.xy.shape[2])
+        estimates = []
+        for _ in range(iterations):
+            xy, logits = estimate.xy.detach(), estimate.logits
+            tokens = self.checkpointed(self._tokens, levels, patches, xy, logits, *folded)
+            tokens = self.transformer(tokens, run=self.checkpointed)
+            estimate = Estimate(
+                xy + STRIDE * self.motion_head(tokens).float(), logits + self.visibility_head(tokens)
+            )
+            estimates.append(estimate)
+        return estimates
+
+    def _folded_embedding(self, frames: int) -> tuple[Tensor, Tensor]:
+        """The correlation MLP's last layer, the time code and the embedding are all linear, so we merge them.
+
+        Gives a weight for the MLP's hidden values of all levels, the logits and the motion, and a bias a frame.
+        """
+        weight, last = self.embedding.weight, self.correlation.project
+        for_logits, for_levels, for_motion = weight.tensor_split([2, -_MOTION], 1)
+        for_hidden = for_levels.unflatten(1, (LEVELS, -1)) @ last.weight
+        constant = time_code(self.config.window, weight.shape[1], frames).to(weight.device)
+        constant = constant + F.pad(last.bias.repeat(LEVELS), (2, _MOTION))
+        merged = torch.cat([for_hidden.flatten(1), for_logits, for_motion], 1)
+        return merged.to(compute_dtype(self)), self.embedding(constant.to(weight.dtype))
+
+    def _tokens(
+        self, levels: list[Tensor], patches: Tensor, xy: Tensor, logits: Tensor, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        """The transformer's input (B, N, T, D)."""
+        state = torch.cat([logits, _motion_code(xy)], -1).to(weight.dtype)
+        # In training, each block would cost a gradient as large as the maps.
+        most = _CPU_TOKENS if xy.is_cpu else _GPU_TOKENS
+        points = xy.shape[1] if levels[0].requires_grad else max(1, most // xy[:, 0, :, 0].numel())
+        tokens = []
+        for some_patches, some_xy, some_state in zip(
+            *(part.split(points, 1) for part in (patches, xy, state)), strict=True
+        ):
+            hidden = [
+                F.gelu(self.correlation.expand(volume.flatten(3)))
+                for level, maps in enumerate(levels)
+                for volume in [
+                    correlate_patches(maps, _cells(some_xy, level), some_patches[:, :, level], RADIUS)
+                ]
+            ]
+            tokens.append(F.linear(torch.cat([*hidden, some_state], -1), weight) + bias)
+        return torch.cat(tokens, 1)
+
+
+class CoTracker3Offline(CoTracker3):
+    """The whole clip is one window, and tracks run both ways from their queries."""
+
+    architecture = "cotracker3_offline"
+
+    def forward(
+        self, frames: Tensor, queries: Tensor, iterations: int, targets: Targets | None = None
+    ) -> Prediction:
+        levels = self.encode(frames)
+        patches = self.query_features(levels, queries[..., 0].long(), queries[..., 1:])
+        return Prediction(
+            [Window.of(self.refine(levels, patches, at_queries(queries, frames.shape[1]), iterations))]
+        )
+
+
+class CoTracker3Online(CoTracker3, SlidingNetwork):
+    architecture = "cotracker3_online"
+
+    def refine_window(
+        self,
+        levels: list[Tensor],
+        features: Tensor,
+        estimate: Estimate,
+        query_frame: Tensor,
+        start: int,
+        iterations: int,
+    ) -> list[Estimate]:
+        return self.refine(levels, features, estimate, iterations)
+
+
+def _cells(xy: Tensor, level: int) -> Tensor:
+    """Pixels -> cells of a level, whose maps are transposed."""
+    return xy.flip(-1) / (STRIDE << level)
+
+
+def _motion_code(xy: Tensor) -> Tensor:
+    """(B, N, T, 2) -> (B, N, T, 84): how far each position is from the next and the last, with sinusoids."""
+    steps = xy.diff(dim=2, prepend=xy[:, :, :1], append=xy[:, :, -1:]) / xy.new_tensor(TRAINING_SIZE[::-1])
+    motion = torch.cat([-steps[:, :, 1:], steps[:, :, :-1]], -1)
+    angles = (motion[..., None, :] * 2 ** torch.arange(_OCTAVES, device=xy.device)[:, None]).flatten(-2)
+    return torch.cat([motion, angles.sin(), angles.cos()], -1)

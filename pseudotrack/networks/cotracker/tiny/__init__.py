@@ -1,0 +1,1 @@
+"""Our own small relative of CoTracker3, built to learn from an hour of one CPU core."""

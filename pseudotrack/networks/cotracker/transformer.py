@@ -1,0 +1,108 @@
+"""The update transformer: attention along each track, and between tracks through a few virtual ones."""
+
+from collections.abc import Callable
+from operator import call
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pseudotrack.networks.cotracker.config import CoTrackerConfig
+from pseudotrack.networks.layers import Mlp, attend, blockwise, split_heads
+
+
+class Block(nn.Module):
+    """Attention and an MLP, each added to the tokens. `crossing` blocks attend to other tokens."""
+
+    def __init__(self, width: int, heads: int, hidden: int, crossing: bool = False) -> None:
+        super().__init__()
+        self.heads = heads
+        self.context_norm = nn.LayerNorm(width) if crossing else None
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.output = nn.Linear(width, width)
+        self.mlp = Mlp(width, hidden, gelu="tanh")
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        context: Tensor | None = None,
+        mask: Tensor | None = None,
+        blind: Tensor | None = None,
+    ) -> Tensor:
+        """Tokens (G, L, D) attend within each of G groups, to one another or to context (G, M, D).
+
+        `blind` (G, L, 1) marks tokens that weigh all they attend to alike.
+        """
+        tokens = tokens.contiguous()
+        normed = _normalise(tokens)
+        queries = self.query(normed) if blind is None else self.query(normed).masked_fill(blind, 0)
+        keys, values = self.key_value(self.context_norm(context) if self.context_norm else normed).chunk(
+            2, -1
+        )
+        mixed = attend(*(split_heads(part, self.heads) for part in (queries, keys, values)), mask)
+        tokens = tokens + self.output(mixed)
+        return tokens + self.mlp(_normalise(tokens))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: CoTrackerConfig) -> None:
+        super().__init__()
+        size = config.width, config.heads, 4 * config.width
+        self.along_time = Block(*size)
+        self.gather = Block(*size, crossing=True)
+        self.mix = Block(*size)
+        self.scatter = Block(*size, crossing=True)
+
+    def forward(self, tracks: Tensor, virtual: Tensor, waiting: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Real (B, N, T, D) and virtual (B, V, T, D) tracks. The virtual ignore points `waiting` (B, N)."""
+        batch, _, frames, _ = tracks.shape
+        tracks, virtual = (self._along_time(part).transpose(1, 2).flatten(0, 1) for part in (tracks, virtual))
+        masks = [] if waiting is None else [waiting.repeat_interleave(frames, 0)[..., None]]
+        joined = blockwise(self._across_space, tracks, virtual, *masks, item_size=4 * tracks[0].numel())
+        real, virtual = joined.unflatten(0, (batch, -1)).transpose(1, 2).tensor_split([tracks.shape[1]], 1)
+        return real, virtual
+
+    def _along_time(self, tracks: Tensor) -> Tensor:
+        updated = blockwise(self.along_time, tracks.flatten(0, 1), item_size=4 * tracks[0, 0].numel())
+        return updated.view(tracks.shape)
+
+    def _across_space(self, tracks: Tensor, virtual: Tensor, waiting: Tensor | None = None) -> Tensor:
+        """The tokens of some frames, (F, N, D) and (F, V, D) -> (F, N + V, D)."""
+        mask = everyone = None
+        if waiting is not None:
+            everyone = waiting.all(1, keepdim=True)
+            mask = (~waiting | everyone).mT[:, None]
+        tracks = tracks.contiguous()
+        virtual = self.mix(self.gather(virtual, tracks, mask, blind=everyone))
+        return torch.cat([self.scatter(tracks, virtual, blind=waiting), virtual], 1)
+
+
+class UpdateTransformer(nn.Module):
+    def __init__(self, config: CoTrackerConfig) -> None:
+        super().__init__()
+        self.virtual_tracks = nn.Parameter(torch.randn(1, config.virtual_tracks, 1, config.width))
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+
+    def forward(self, tracks: Tensor, waiting: Tensor | None = None, run: Callable = call) -> Tensor:
+        """Tokens (B, N, T, D) -> the same. `run` calls each layer, and may checkpoint it."""
+        virtual = self.virtual_tracks.to(tracks.dtype).expand(len(tracks), -1, tracks.shape[2], -1)
+        for layer in self.layers:
+            tracks, virtual = run(layer, tracks, virtual, waiting)
+        return tracks.contiguous()
+
+
+def head(width: int, outputs: int) -> nn.Linear:
+    """A linear read-out that starts near zero, so that an untrained network leaves its estimate alone."""
+    layer = nn.Linear(width, outputs)
+    nn.init.normal_(layer.weight, std=0.001)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _normalise(tokens: Tensor) -> Tensor:
+    return F.layer_norm(tokens, tokens.shape[-1:], eps=1e-6)

@@ -1,0 +1,96 @@
+"""Square patches of feature maps at fractional positions, and their correlation with templates.
+
+All samples of a patch share one fractional offset. So we gather the whole cells around it, correlate those,
+and blend the result, which is far less work than interpolating every channel of every sample.
+
+Maps are channels-last, (B, T, H, W, C). Positions are x, y in cells, with cell centres on whole numbers;
+they get no gradient. A patch has K = 2 * radius + 1 rows and columns. Beyond the map its edge repeats, or
+else it is zero.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Numbers gathered at a time. On a CPU they are multiplied while still in the cache.
+_CPU_BLOCK, _GPU_BLOCK = 1 << 19, 1 << 28
+
+
+def sample_patches(
+    maps: Tensor, frame: Tensor, xy: Tensor, radius: int, zero_padding: bool = False
+) -> Tensor:
+    """Bilinear patches (B, ..., K, K, C) around xy (B, ..., 2), each in its own frame (B, ...)."""
+    rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
+    cells = _gather(maps, rows)
+    return _blend(cells if inside is None else cells * inside[..., None], fraction)
+
+
+def correlate_patches(
+    maps: Tensor, xy: Tensor, templates: Tensor, radius: int, zero_padding: bool = False
+) -> Tensor:
+    """Dot products (B, N, T, K, K, Q) of the patches around xy (B, N, T, 2) with Q templates a point.
+
+    Templates are (B, N, Q, C), or (B, N, T, Q, C) if they differ from frame to frame.
+    """
+    frame = torch.arange(maps.shape[1], device=maps.device).expand(xy.shape[:3])
+    rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
+    templates = templates.flatten(0, -3).to(maps.dtype)
+    products = _Products.apply(maps, templates, rows.view(len(templates), -1)).view(*rows.shape, -1)
+    return _blend(products if inside is None else products * inside[..., None], fraction)
+
+
+class _Products(torch.autograd.Function):
+    """Maps, templates (G, Q, C) and rows (G, R) -> (G, R, Q).
+
+    The gathered cells would be most of a training step's memory, so the backward pass gathers them again.
+    """
+
+    @staticmethod
+    def forward(context: Any, maps: Tensor, templates: Tensor, rows: Tensor) -> Tensor:
+        context.save_for_backward(maps, templates, rows)
+        products = maps.new_empty(*rows.shape, templates.shape[1])
+        for block in _blocks(maps, rows):
+            torch.bmm(_gather(maps, rows[block]), templates[block].mT, out=products[block])
+        return products
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+        maps, templates, rows = context.saved_tensors
+        to_maps, to_templates = maps.new_zeros(maps.shape), templates.new_empty(templates.shape)
+        for block in _blocks(maps, rows):
+            torch.bmm(gradient[block].mT, _gather(maps, rows[block]), out=to_templates[block])
+            to_cells = gradient[block] @ templates[block]
+            to_maps.flatten(0, -2).index_add_(0, rows[block].flatten(), to_cells.flatten(0, 1))
+        return to_maps, to_templates, None
+
+
+def _blocks(maps: Tensor, rows: Tensor) -> Iterator[slice]:
+    count = max(1, (_CPU_BLOCK if maps.is_cpu else _GPU_BLOCK) // (rows.shape[1] * maps.shape[-1]))
+    return (slice(start, start + count) for start in range(0, len(rows), count))
+
+
+def _locate(
+    maps: Tensor, frame: Tensor, xy: Tensor, radius: int, zero_padding: bool
+) -> tuple[Tensor, Tensor | None, Tensor]:
+    """Each patch's cells (B, ..., K + 1, K + 1) as rows of the flattened maps, which exist, and its offset."""
+    batch, frames, height, width, _ = maps.shape
+    corner = xy.detach().floor()
+    x, y = (corner.long()[..., None] + torch.arange(-radius, radius + 2, device=maps.device)).unbind(-2)
+    column, row = x.clamp(0, width - 1), y.clamp(0, height - 1)
+    image = frame + frames * torch.arange(batch, device=maps.device).view(-1, *[1] * (frame.ndim - 1))
+    rows = ((image[..., None] * height + row) * width)[..., None] + column[..., None, :]
+    inside = (y == row)[..., None] & (x == column)[..., None, :] if zero_padding else None
+    return rows.contiguous(), inside, (xy.detach() - corner).to(maps.dtype)
+
+
+def _gather(maps: Tensor, rows: Tensor) -> Tensor:
+    return maps.flatten(0, -2).index_select(0, rows.flatten()).view(*rows.shape, -1)
+
+
+def _blend(cells: Tensor, fraction: Tensor) -> Tensor:
+    """(..., K + 1, K + 1, C) at whole cells -> (..., K, K, C), a fraction (..., 2) of a cell further on."""
+    right, down = fraction[..., None, None, None].unbind(-4)
+    rows = torch.lerp(cells[..., :-1, :, :], cells[..., 1:, :, :], down)
+    return torch.lerp(rows[..., :-1, :], rows[..., 1:, :], right)

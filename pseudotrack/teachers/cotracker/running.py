@@ -1,0 +1,152 @@
+"""Running a network of the CoTracker family on the caller's frames."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pseudotrack.errors import UsageError
+from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.cotracker.sliding import SlidingNetwork
+from pseudotrack.networks.student_file import StudentCard
+from pseudotrack.teachers.base import Resolution, checked_inputs, working_size
+from pseudotrack.teachers.cotracker.framing import Framing
+from pseudotrack.teachers.cotracker.protocols import Protocol
+from pseudotrack.teachers.neural import NeuralTracker
+from pseudotrack.tracks import TrackerInfo, Tracks
+
+SIDE_MULTIPLE, LEAST_SIDE = 4, 32
+
+# These bound memory. More points than the network takes at once are tracked in interleaved groups.
+_MOST_FRAMES = {"tiny": 128, "cotracker3_offline": 256}
+_MOST_POINTS, _MOST_TOKENS = 2048, 1 << 17
+
+Answer = np.ndarray  # (T, N, 4): x, y in the network's pixels, visibility, confidence
+
+
+class NetworkTracker(NeuralTracker):
+    network: TrackingNetwork  # float32 and trainable
+    engine: TrackingNetwork  # what tracks: the network itself, or a frozen copy
+    resolution: Resolution
+
+    def _adopt(
+        self, network: TrackingNetwork, card: StudentCard, protocol: Protocol, resolution: Resolution | None
+    ) -> None:
+        self.network, self.protocol, self.resolution = network, protocol, resolution or card.resolution
+        self.max_frames = _MOST_FRAMES.get(network.architecture)
+        self.info = TrackerInfo(
+            card.licence,
+            card.commercial_use,
+            tracks_backwards=protocol.reversed_pass or not network.causal,
+            trusts_occluded=network.architecture != "tiny",
+            rule=protocol.rule,
+        )
+
+    def stream(self, frames: Iterable[np.ndarray], queries: np.ndarray) -> Iterator[Tracks]:
+        """Track through frames (H, W, 3) as they arrive, in constant memory. Yields the tracks a few frames at a time.
+
+        Frames before a query have no answer.
+        """
+        if not self.network.causal:
+            raise UsageError(
+                f"{self.network.architecture} needs the whole clip. To stream, use cotracker3_online."
+            )
+        blocks = _blocks(frames, self.network.config.window // 2)
+        first = next(blocks, None)
+        if first is None:
+            return
+        # The video's length is not known yet, so any whole frame number will do.
+        queries = np.asarray(queries, np.float32)
+        checked_inputs(
+            first,
+            queries
+            if queries.ndim != 2
+            else np.column_stack([np.minimum(queries[:, 0], 0) + queries[:, 0] % 1, queries[:, 1:]]),
+        )
+        framing, start = self._framing(first), 0
+        inner = np.concatenate([framing.to_network(queries), self._support(queries, 1, framing)])
+        for answer in self._slide(chain([first], blocks), inner, framing):
+            since_start = queries - np.float32([start, 0, 0])
+            yield self._pinned(
+                self._tracks(answer[:, : len(queries)], since_start, framing, backwards=False), since_start
+            )
+            start += len(answer)
+
+    def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
+        framing = self._framing(frames)
+        support = self._support(queries, len(frames), framing)
+        most = _MOST_POINTS if self.network.causal else min(_MOST_POINTS, _MOST_TOKENS // len(frames))
+        groups = math.ceil(len(queries) / most)
+        answer = np.empty((len(frames), len(queries), 4), np.float32)
+        for group in range(groups):
+            own = framing.to_network(queries[group::groups])
+            answer[:, group::groups] = self._both_ways(frames, own, support, framing)
+        return self._tracks(answer, queries, framing, self.info.tracks_backwards)
+
+    def _both_ways(
+        self, frames: np.ndarray, queries: np.ndarray, support: np.ndarray, framing: Framing
+    ) -> Answer:
+        everything, count = np.concatenate([queries, support]), len(queries)
+        answer = self._one_way(frames, everything, framing)[:, :count]
+        if self.protocol.reversed_pass and queries[:, 0].any():
+            # A network that never looks far ahead has no use for the frames after the last query.
+            last = int(queries[:, 0].max()) if self.network.causal else len(frames) - 1
+            everything[:, 0] = last - everything[:, 0]
+            backward = self._one_way(frames[last::-1], everything, framing)[::-1, :count]
+            before = np.arange(last + 1)[:, None] < queries[:, 0]
+            answer[: last + 1][before] = backward[before]
+        return answer
+
+    @torch.no_grad()
+    def _one_way(self, frames: np.ndarray, queries: np.ndarray, framing: Framing) -> Answer:
+        if self.network.causal:
+            return np.concatenate(
+                list(self._slide(_blocks(frames, self.network.config.window // 2), queries, framing))
+            )
+        video = torch.cat([framing.frames(self._tensor(block)) for block in _blocks(frames, 8)], 1)
+        return _answer(*self.engine(video, self._tensor(queries)[None], self.protocol.iterations).final())
+
+    @torch.no_grad()
+    def _slide(self, blocks: Iterable[np.ndarray], queries: np.ndarray, framing: Framing) -> Iterator[Answer]:
+        """The first half of a window is final. The second half of the last one follows at the end."""
+        assert isinstance(self.engine, SlidingNetwork)
+        resized = (framing.frames(self._tensor(block)) for block in blocks)
+        for window in self.engine.windows(resized, self._tensor(queries)[None], self.protocol.iterations):
+            answer = _answer(window.xy[-1], window.visibility_logit[-1], window.confidence_logit[-1])
+            final, pending = np.split(answer, [self.network.config.window // 2])
+            yield final
+        if len(pending):
+            yield pending
+
+    def _framing(self, frames: np.ndarray) -> Framing:
+        working = working_size(self.resolution, frames, SIDE_MULTIPLE, LEAST_SIDE)
+        return Framing(frames.shape[1:3], working, align_corners=self.network.architecture != "tiny")
+
+    def _support(self, queries: np.ndarray, frames: int, framing: Framing) -> np.ndarray:
+        return (
+            self.protocol.support(queries, frames, framing.working)
+            if self.protocol.support_points
+            else queries[:0]
+        )
+
+    def _tracks(self, answer: Answer, queries: np.ndarray, framing: Framing, backwards: bool) -> Tracks:
+        valid = backwards | (np.arange(len(answer))[:, None] >= queries[:, 0])
+        return self.info.rule.tracks(
+            framing.to_caller(answer[..., :2]), answer[..., 2], answer[..., 3], valid
+        )
+
+
+def _answer(xy: Tensor, visibility_logit: Tensor, confidence_logit: Tensor) -> Answer:
+    return (
+        torch.cat([xy, torch.stack([visibility_logit, confidence_logit], -1).sigmoid()], -1)[0].cpu().numpy()
+    )
+
+
+def _blocks(frames: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
+    remaining = iter(frames)
+    # Each frame is copied as it comes, because a camera may hand over the same buffer every time.
+    while block := [np.array(frame) for frame in islice(remaining, count)]:
+        yield np.stack(block)
