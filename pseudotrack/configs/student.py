@@ -1,17 +1,126 @@
-"""How the student is trained."""
+"""How a network is trained: fine-tuned on pseudo-labels (`student`), or from scratch (`pretrain`)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pseudotrack.configs.fields import setting
 
+# These say how the work is spread and watched, so a run may be resumed with other values.
+FREE_ON_RESUME = (
+    "workers",
+    "accumulation",
+    "device",
+    "activation_checkpointing",
+    "loader_threads",
+    "checkpoint_seconds",
+)
+
 
 @dataclass
-class StudentSettings:
-    init: str = setting("tiny", "The tracker to start from: a name, or a weights file.")
+class TrainingSettings:
+    """What `student` and `pretrain` have in common."""
+
     steps: int = setting(500, "Optimiser steps.", least=1)
     workers: int = setting(1, "Training processes. Several run as DDP under Ray Train.", least=1)
+    batch_size: int = setting(1, "Clips in one forward pass of one worker.", least=1, most=4096)
+    accumulation: int = setting(1, "Forward passes of each worker in one step.", least=1)
+    frames: int = setting(12, "Frames that the network sees of a clip, at most.", least=2, most=1024)
+    min_frames: int | None = setting(None, "If set, each length is drawn from this up to `frames`.", least=2)
+    points: int = setting(64, "Points that the network sees of a clip, at most.", least=1, most=100_000)
+    iterations: int = setting(4, "Refinement iterations, each of them supervised.", least=1, most=64)
+    learning_rate: float = setting(1e-4, "Peak of AdamW's learning rate.", least=0, most=1)
+    schedule: str = setting("cosine", "Shape of its rise and fall.", choices=("cosine", "linear"))
+    warmup: float = setting(0.05, "Share of the steps over which the learning rate rises.", least=0, most=0.9)
+    weight_decay: float = setting(1e-5, "AdamW's weight decay.", least=0, most=1)
+    gradient_limit: float = setting(1.0, "Gradients are clipped to this norm.", least=1e-6)
+    track_weight: float = setting(1.0, "Factor on the two track losses.", least=0, most=1e6)
+    auxiliary_weight: float = setting(
+        1.0, "Factor on a network's own loss, if it has one.", least=0, most=1e6
+    )
+    huber_delta: float = setting(6.0, "Pixels beyond which the track loss grows linearly.", least=1e-3)
+    confidence_radius: float = setting(12.0, "Pixels within which a position counts as right.", least=1e-3)
+    device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
+    precision: str = setting(
+        "auto",
+        "Format of mixed precision; `auto` is the fastest that the hardware has.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
+    activation_checkpointing: bool = setting(False, "Recompute activations: less memory, more time.")
+    loader_threads: int = setting(2, "Threads that prepare each worker's batches.", least=1, most=256)
+    checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", least=0)
+    validations: int | None = setting(
+        None,
+        "Times that the weights are kept and validated after the start. By default 4; fewer under 80 steps.",
+        least=1,
+    )
+    validation_clips: int | None = setting(
+        None, "Clips of each kind in a validation. By default one per 80 steps, from 1 to 32.", least=0
+    )
+
+    @property
+    def clips_per_validation(self) -> int:
+        return min(max(self.steps // 80, 1), 32) if self.validation_clips is None else self.validation_clips
+
+    @property
+    def validation_steps(self) -> set[int]:
+        count = min(self.validations or min(max(self.steps // 20, 1), 4), self.steps)
+        return {self.steps * number // count for number in range(count + 1)}
 
 
 @dataclass
-class PretrainSettings:
+class StudentSettings(TrainingSettings):
+    init: str = setting("tiny", "The tracker to start from: a name, or a trained student's file.")
+    weights: str | None = setting(None, "A file or URL to use in place of that tracker's official weights.")
+    options: dict[str, Any] = setting({}, "Further arguments of `load_tracker` for it, such as `resolution`.")
+    rescale: bool = setting(True, "Bring clips to the scale at which the student will see whole frames.")
+    crop: list[int] | None = setting(
+        [128, 128], "Height and width of the window that a step sees; null for all.", least=32, most=4096
+    )
+    max_frame_step: int = setting(2, "Of a stored clip, every frame up to every n-th is taken.", least=1)
+    augment: bool = setting(True, "Zoom, drift, flip, reverse, recolour, blur and cover stored clips.")
+    labels: str = setting(
+        "random",
+        "On each visit: a `random` teacher of the clip, the same `filtered`, or all of them `fused`.",
+        choices=("random", "filtered", "fused"),
+    )
+    min_confidence: float = setting(
+        0.5, "Filtered and fused labels under this visibility x confidence are ignored.", least=0, most=1
+    )
+    freeze_visibility: bool = setting(
+        True, "Freeze the visibility and confidence head. A free one learns the teachers' verdicts."
+    )
+    hold_visibility: float = setting(
+        0.0, "Weight of a loss that holds visibility to the starting model's.", least=0, most=1e6
+    )
+    synthetic_share: float = setting(0.0, "Share of samples that are generated scenes.", least=0, most=1)
+    dataset_weights: list[float] | None = setting(
+        None, "Each dataset's weight in the mix. By default, its number of clips.", least=1e-9, most=1e12
+    )
+    filter: str | None = setting(None, "Only clips whose index row passes, such as `motion > 2`.")
+    held_out_share: float = setting(0.1, "Share of source videos kept for validation.", least=0, most=0.5)
+    annotations: str | None = setting(
+        None, "Annotated videos to validate on, in any form that `evaluate` reads."
+    )
+
+
+@dataclass
+class PretrainSettings(TrainingSettings):
     network: str = setting("tiny", "The architecture to train from scratch.")
+    size: str | None = setting(None, "A named size of that architecture, such as `debug`.")
+    init: str | None = setting(None, "A trained student's file to go on from, instead of from scratch.")
+    height: int = setting(128, "Height of a training clip in pixels.", least=32, most=2160)
+    width: int = setting(128, "Width of a training clip in pixels.", least=32, most=4096)
+    resolution: list[int] = setting(
+        [192, 256], "Height and width at which the result tracks.", least=32, most=4096
+    )
+    kubric: str | None = setting(
+        None, "A folder of CoTracker3 Kubric sequences, in place of generated scenes."
+    )
+    span: list[int] | None = setting(
+        None, "Least and most frames of ordinary video that a generated scene covers.", least=2, most=1024
+    )
+    scene_uses: int = setting(1, "Times that each scene is shown, mirrored in space and time.", least=1)
+    scenes: dict[str, Any] = setting({}, "Further arguments of `generate_scene`.")
+    steps: int = setting(5000, "Optimiser steps.", least=1)
+    learning_rate: float = setting(5e-4, "Peak of AdamW's learning rate.", least=0, most=1)
+    weight_decay: float = setting(5e-4, "AdamW's weight decay.", least=0, most=1)

@@ -1,0 +1,83 @@
+"""Training examples, and the threads that turn them into batches ahead of the loop."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Example:
+    """One clip as the network sees it, with what it should answer."""
+
+    frames: np.ndarray  # (T, H, W, 3) uint8
+    queries: np.ndarray  # (N, 3) float32 as t, x, y
+    xy: np.ndarray  # (T, N, 2) float32
+    visible: np.ndarray  # (T, N) bool
+    weight: np.ndarray  # (T, N) float32: how much each label counts; 0 where there is none
+    located: np.ndarray  # (T, N) bool: the position can be trusted even if the point is hidden
+    teaches_visibility: bool = True  # the visibility and confidence losses apply
+
+    def labels_at(self, index: Any) -> "Example":
+        """With the labels of some frames or points only. `frames` and `queries` are left to the caller."""
+        xy, visible, weight, located = (
+            each[index] for each in (self.xy, self.visible, self.weight, self.located)
+        )
+        return replace(self, xy=xy, visible=visible, weight=weight, located=located)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Examples of one shape, stacked along a first axis."""
+
+    frames: Tensor
+    queries: Tensor
+    xy: Tensor
+    visible: Tensor
+    weight: Tensor
+    located: Tensor
+    teaches_visibility: Tensor
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], pinned: bool = False) -> "Batch":
+        arrays = (np.stack([getattr(example, field.name) for example in examples]) for field in fields(cls))
+        tensors = map(torch.from_numpy, arrays)
+        return cls(*(tensor.pin_memory() if pinned else tensor for tensor in tensors))
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(getattr(self, field.name).to(device, non_blocking=True) for field in fields(self)))
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+
+def prefetch(
+    example: Callable[[int], Example], numbers: Iterable[range], threads: int, pinned: bool
+) -> Iterator[list[Batch]]:
+    """For each range of sample numbers, in order, its examples as one batch per shape.
+
+    Threads are enough, since decoding and warping release the interpreter's lock. Unlike processes they
+    need no shared memory, are safe with every storage client, and cannot outlive the run.
+    """
+
+    def load(group: range) -> list[Batch]:
+        by_shape = defaultdict(list)
+        for each in map(example, group):
+            by_shape[each.frames.shape, each.queries.shape].append(each)
+        return [Batch.of(examples, pinned) for examples in by_shape.values()]
+
+    pool = ThreadPoolExecutor(threads, "loader")
+    submitted = (pool.submit(load, group) for group in numbers)
+    try:
+        ahead: deque[Future[list[Batch]]] = deque(islice(submitted, 2 * threads))
+        while ahead:
+            ahead.extend(islice(submitted, 1))
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,88 @@
+"""Fine-tuning on stored pseudo-labels: the examples and the validation that each worker builds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pseudotrack.configs.student import StudentSettings
+from pseudotrack.dataset.reader import open_dataset
+from pseudotrack.dataset.sample import Sample
+from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.student_file import StudentCard
+from pseudotrack.seeds import generator
+from pseudotrack.student import validation
+from pseudotrack.student.batches import Example
+from pseudotrack.student.labels import labelled
+from pseudotrack.student.loop import Task
+from pseudotrack.student.order import Passes, interleave
+from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.synthetic import generated_example
+from pseudotrack.student.views import Viewer
+from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.tracks import Size
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    settings: StudentSettings
+    seed: int
+    datasets: list[str]
+    split: Mapping[str, Any]  # what `held_out.split` returned when the run began
+
+    def task(self, folder: RunFolder, network: TrackingNetwork, card: StudentCard) -> Task:
+        network.visibility_head.requires_grad_(not self.settings.freeze_visibility)
+        examples = Examples(self, folder, card.resolution, network.causal)
+
+        def validate(tracker: Tracker) -> dict[str, Any]:
+            found = validation.on_clips(
+                tracker, self._validation_clips(), held_out=bool(self.split["sources"])
+            )
+            found |= validation.on_scenes(tracker, self.settings.clips_per_validation, card.resolution)
+            if self.settings.annotations:
+                found["annotations"] = validation.scores(tracker, read_benchmark(self.settings.annotations))
+            return found
+
+        return Task(network, card, examples, validate, self.settings.hold_visibility)
+
+    def _validation_clips(self) -> Iterator[Sample]:
+        for number, url in enumerate(self.datasets):
+            if keys := [key for owner, key in self.split["clips"] if owner == number]:
+                dataset = open_dataset(url)
+                rows = pc.indices_nonzero(pc.is_in(dataset.index["key"], pa.array(keys)))
+                yield from map(dataset.read, rows.to_pylist())
+
+
+class Examples:
+    """The example for each sample number: a generated scene, or a view of a clip from one of the datasets."""
+
+    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size, causal: bool) -> None:
+        settings = self._settings = job.settings
+        self._seed, self._resolution = job.seed, resolution
+        self._viewer = Viewer(settings, causal)
+        self._passes = [
+            Passes(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
+            for number, url in enumerate(job.datasets)
+        ]
+        self._weights = settings.dataset_weights or [each.first_size for each in self._passes]
+
+    def __call__(self, number: int) -> Example:
+        settings, rng = self._settings, generator(self._seed, "sample", number)
+        is_stored, turn = interleave(number, [settings.synthetic_share, 1 - settings.synthetic_share])
+        if not is_stored:
+            return generated_example(rng, settings, self._viewer.window(self._resolution))
+        which, visit = interleave(turn, self._weights)
+        dataset, row = self._passes[which].clip(visit)
+        sample = dataset.read(row)
+        return self._viewer.view(labelled(sample, dataset.teachers, settings, rng), self._size(sample), rng)
+
+    def _size(self, sample: Sample) -> Size:
+        """The clip's size if the frame that it was cut from is brought to the student's resolution."""
+        height, width = sample.frames.shape[1:3]
+        whole = sample.placement.resized_size
+        if not self._settings.rescale:
+            return height, width
+        return round(height * self._resolution[0] / whole[0]), round(width * self._resolution[1] / whole[1])

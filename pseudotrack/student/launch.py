@@ -1,0 +1,54 @@
+"""Where the workers run: in this process, as the ranks that torchrun started, or under Ray Train."""
+
+import os
+
+import torch
+import torch.distributed as dist
+
+from pseudotrack.configs.labelling import ClusterSettings
+from pseudotrack.configs.student import TrainingSettings
+from pseudotrack.errors import UsageError
+from pseudotrack.networks.precision import choose_device
+from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.team import Team
+from pseudotrack.student.watching import watching
+from pseudotrack.student.work import Job, work
+
+
+def check_launch(settings: TrainingSettings, cluster: ClusterSettings) -> None:
+    if dist.is_torchelastic_launched():
+        size = int(os.environ["WORLD_SIZE"])
+        if settings.workers not in (1, size):
+            raise UsageError(f"torchrun started {size} workers, but the recipe asks for {settings.workers}.")
+    if not _uses_ray(1, cluster):
+        choose_device(settings.device)
+
+
+def launch(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
+    if dist.is_torchelastic_launched():
+        _as_torchrun_rank(job, folder)
+    elif _uses_ray(job.settings.workers, cluster):
+        from pseudotrack.student.ray_train import train_on_ray
+
+        train_on_ray(job, folder, cluster)
+    else:
+        with watching(job.settings.steps) as watch:
+            work(job, folder, Team(choose_device(job.settings.device)), watch)
+
+
+def _uses_ray(workers: int, cluster: ClusterSettings) -> bool:
+    """One worker needs Ray only to reach a cluster, whose head node may well have no GPU."""
+    return workers > 1 or bool(cluster.address or os.environ.get("RAY_ADDRESS"))
+
+
+def _as_torchrun_rank(job: Job, folder: RunFolder) -> None:
+    device = choose_device(job.settings.device)
+    if device.type == "cuda":
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    team = Team(device, dist.get_rank(), dist.get_world_size())
+    with watching(job.settings.steps, shown=team.leads) as watch:
+        work(job, folder, team, watch)
+        dist.barrier()  # so that every rank finds the results
+    dist.destroy_process_group()

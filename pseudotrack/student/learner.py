@@ -1,0 +1,97 @@
+"""One optimiser step: mixed precision, accumulation, clipping and the learning-rate schedule."""
+
+import copy
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from pseudotrack.configs.student import TrainingSettings
+from pseudotrack.networks.cotracker.base import Targets, TrackingNetwork
+from pseudotrack.networks.precision import autocast, choose_dtype
+from pseudotrack.student import losses
+from pseudotrack.student.batches import Batch
+from pseudotrack.student.team import Team
+
+TERMS = (*losses.TERMS, "auxiliary", "holding")
+
+
+def learning_rate(step: int, settings: TrainingSettings) -> float:
+    """One cycle: up from peak / 25, then down towards peak / 250,000 just after the last step."""
+    peak, rising = settings.learning_rate, settings.warmup * settings.steps
+    if step < rising:
+        low, height = peak / 25, step / rising
+    else:
+        low, height = peak / 250_000, 1 - (step - rising) / (settings.steps - rising)
+    if settings.schedule == "cosine":
+        height = (1 - math.cos(math.pi * height)) / 2
+    return low + (peak - low) * height
+
+
+class Learner:
+    """A network with its optimiser. Parameters that need no gradient are left exactly as they are."""
+
+    def __init__(
+        self, network: TrackingNetwork, settings: TrainingSettings, team: Team, hold_visibility: float
+    ) -> None:
+        self.network = network.to(team.device).train()
+        network.checkpointing = settings.activation_checkpointing
+        self._settings, self._team, self._hold_visibility = settings, team, hold_visibility
+        self._starting = copy.deepcopy(network).requires_grad_(False) if hold_visibility else None
+        self._dtype = choose_dtype(settings.precision, team.device)
+        self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._optimiser = torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
+        self._scaler = torch.amp.GradScaler(team.device.type, enabled=self._dtype == torch.float16)
+        self._shared = DistributedDataParallel(network, broadcast_buffers=False) if team.size > 1 else None
+
+    def accumulate(self, batches: Sequence[Batch], last: bool) -> Tensor:
+        """Add the gradient of one of a step's passes, and return its share of the `TERMS`."""
+        total = torch.zeros(len(TERMS), device=self._team.device)
+        for batch in batches:
+            share = len(batch) / (self._settings.batch_size * self._settings.accumulation)
+            # Exactly one exchange per step, however the clips' shapes have split each rank's batches.
+            exchange = last and batch is batches[-1]
+            with nullcontext() if exchange or self._shared is None else self._shared.no_sync():
+                terms = share * self._losses(batch.to(self._team.device))
+                self._scaler.scale(terms.sum()).backward()
+            total += terms.detach()
+        return total
+
+    def update(self, step: int) -> float:
+        """Apply the accumulated gradient, unless it is not finite, and return its norm."""
+        self._optimiser.param_groups[0]["lr"] = learning_rate(step, self._settings)
+        self._scaler.unscale_(self._optimiser)
+        norm = torch.nn.utils.clip_grad_norm_(self._trained, self._settings.gradient_limit).item()
+        if math.isfinite(norm):
+            self._scaler.step(self._optimiser)
+        self._scaler.update()
+        self._optimiser.zero_grad()
+        return norm
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            if state[name]:  # a scaler that was not in use has no state
+                part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {"network": self.network, "optimiser": self._optimiser, "scaler": self._scaler}
+
+    def _losses(self, batch: Batch) -> Tensor:
+        settings = self._settings
+        inputs = batch.frames, batch.queries, settings.iterations
+        targets = Targets(batch.xy, batch.weight * batch.visible)
+        with autocast(self._team.device, self._dtype):
+            starting = self._starting(*inputs).windows if self._starting else None
+            prediction = (self._shared or self.network)(*inputs, targets)
+        terms = losses.tracking_losses(prediction.windows, batch, settings, self.network.causal)
+        zero = terms.new_zeros(())
+        auxiliary = zero + settings.auxiliary_weight * prediction.auxiliary_loss
+        holding = losses.holding_loss(prediction.windows, starting, batch) if starting else zero
+        return torch.stack([*terms, auxiliary, self._hold_visibility * holding])

@@ -1,0 +1,149 @@
+"""The one training loop, for pretraining and fine-tuning, on one worker or many."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from pseudotrack.configs.student import TrainingSettings
+from pseudotrack.errors import PseudotrackError
+from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.student_file import StudentCard, save_student
+from pseudotrack.student.batches import Batch, Example, prefetch
+from pseudotrack.student.board import Board
+from pseudotrack.student.learner import TERMS, Learner, learning_rate
+from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.team import Team
+from pseudotrack.teachers.cotracker import student_tracker
+from pseudotrack.teachers.protocol import Tracker
+
+STAGES = ("waiting for data", "forward and backward", "validation", "checkpoints")
+
+# Told each step's number and loss; answers whether the run should save and stop.
+Watcher = Callable[[int, float], bool]
+
+_MOST_SKIPPED_IN_A_ROW = 25  # float16 skips up to 16 steps while it finds its loss scale
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to learn. No step draws a random number: `example` depends on the sample's number alone."""
+
+    network: TrackingNetwork
+    card: StudentCard
+    example: Callable[[int], Example]
+    validate: Callable[[Tracker, int], dict[str, Any]]  # the figures at a step, by kind of evidence
+    hold_visibility: float = 0.0
+
+
+@dataclass
+class History:
+    """How far a run has come. Saved with the weights, so it is also the place in the data."""
+
+    step: int = 0
+    samples: int = 0
+    skipped_steps: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    validations: list[dict[str, Any]] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.seconds[stage] += time.monotonic() - started
+
+
+class Loop:
+    """Trains from the folder's checkpoint, if it has one, to the last step or until the watcher says stop."""
+
+    def __init__(self, task: Task, settings: TrainingSettings, folder: RunFolder, team: Team) -> None:
+        self._task, self._settings, self._folder, self._team = task, settings, folder, team
+        self._learner = Learner(task.network, settings, team, task.hold_visibility)
+        self._history = History()
+        self._board: Board | None = None
+        if checkpoint := folder.load_checkpoint():
+            self._learner.load_state_dict(checkpoint)
+            self._history = History(**json.loads(checkpoint["history"]))
+
+    def run(self, watcher: Watcher) -> History:
+        history, settings, team = self._history, self._settings, self._team
+        numbers = team.sample_numbers(history.samples, settings.steps - history.step, settings)
+        feed = prefetch(self._task.example, numbers, settings.loader_threads, team.device.type == "cuda")
+        with closing(feed), ExitStack() as stack:
+            if team.leads:
+                board = Board(f"{self._folder.url}/tensorboard", history.step + bool(history.validations))
+                self._board = stack.enter_context(closing(board))
+            saved = time.monotonic()
+            while True:
+                self._validate_if_due()
+                stop = watcher(history.step, history.losses[-1] if history.losses else math.nan)
+                # One rank's wish stops all of them, at the same step.
+                stop = team.mean(torch.tensor([float(stop)], device=team.device))[0] > 0
+                done = stop or history.step == settings.steps
+                if done or time.monotonic() - saved >= settings.checkpoint_seconds:
+                    self._save()
+                    saved = time.monotonic()
+                if done:
+                    return history
+                self._step(feed)
+
+    def _step(self, feed: Iterator[list[Batch]]) -> None:
+        history, settings = self._history, self._settings
+        shares = []
+        for remaining in reversed(range(settings.accumulation)):
+            with history.timing("waiting for data"):
+                batches = next(feed)
+            with history.timing("forward and backward"):
+                shares.append(self._learner.accumulate(batches, last=not remaining))
+        with history.timing("forward and backward"):
+            norm = self._learner.update(history.step)
+            terms = self._team.mean(torch.stack(shares).sum(0))
+        rate = learning_rate(history.step, settings)
+        history.step += 1
+        history.samples += settings.batch_size * settings.accumulation * self._team.size
+        history.losses.append(sum(terms))
+        if not math.isfinite(norm):
+            self._note_skipped_step()
+        elif self._board:
+            self._board.add(
+                history.step, "loss", {"total": sum(terms), **dict(zip(TERMS, terms, strict=True))}
+            )
+            self._board.add(history.step, "optimiser", {"learning_rate": rate, "gradient_norm": norm})
+
+    def _note_skipped_step(self) -> None:
+        step, skipped = self._history.step, self._history.skipped_steps
+        skipped.append(step)
+        limit = min(_MOST_SKIPPED_IN_A_ROW, self._settings.steps)
+        if skipped[-limit:] == list(range(step - limit + 1, step + 1)):
+            raise PseudotrackError(
+                f"The gradient was not finite in {limit} steps in a row, up to step {step}. "
+                "Start a new run with a lower learning_rate, or with precision=float32."
+            )
+
+    def _validate_if_due(self) -> None:
+        history = self._history
+        due = history.step in self._settings.validation_steps
+        already = history.validations and history.validations[-1]["step"] == history.step
+        if not self._board or not due or already:
+            return
+        with history.timing("validation"):
+            if history.step:
+                save_student(self._folder.snapshot(history.step), self._task.network, self._task.card)
+            scores = self._task.validate(student_tracker(self._task.network, self._task.card), history.step)
+        history.validations.append({"step": history.step, **scores})
+        for kind, figures in scores.items():
+            means = {name: value for name, value in figures.items() if isinstance(value, float)}
+            self._board.add(history.step, kind, means)
+
+    def _save(self) -> None:
+        if self._board:
+            with self._history.timing("checkpoints"):
+                history = json.dumps(vars(self._history))
+                self._folder.save_checkpoint({**self._learner.state_dict(), "history": history})
+                self._board.flush()

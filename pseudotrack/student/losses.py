@@ -1,0 +1,73 @@
+"""CoTracker3's four losses, and a fifth that holds visibility to the starting model's.
+
+Each clip is normalised by itself, so a step's gradient does not depend on how its clips are spread over
+batches and workers. I is the number of iterations, and S the frames of a window.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pseudotrack.configs.student import TrainingSettings
+from pseudotrack.networks.cotracker.base import Window
+from pseudotrack.student.batches import Batch
+
+TERMS = ("track_visible", "track_occluded", "visibility", "confidence")
+
+_VISIBLE_WEIGHT, _OCCLUDED_WEIGHT = 0.05, 0.01
+_ITERATION_DECAY = 0.8
+
+
+def tracking_losses(
+    windows: Sequence[Window], batch: Batch, settings: TrainingSettings, causal: bool
+) -> Tensor:
+    """The weighted `TERMS` (4,), averaged over clips. `causal` ignores tracks before their query."""
+    # A label that is not finite is replaced as well as masked, since 0 times NaN would reach the gradient.
+    finite = batch.xy.isfinite().all(-1) & batch.weight.isfinite()
+    xy = batch.xy.where(finite[..., None], 0)
+    weight = batch.weight.where(finite, 0)
+    visible = batch.visible.float()
+    times = torch.arange(xy.shape[1], device=xy.device)[:, None]
+    track_weight = weight * (times >= batch.queries[:, None, :, 0]) if causal else weight
+    seen = track_weight * visible
+    hidden = track_weight * (1 - visible) * batch.located
+    judged = weight * batch.teaches_visibility[:, None, None]
+
+    terms = []
+    for window in windows:
+        span = slice(window.start, window.start + window.xy.shape[2])
+        error = window.xy - xy[:, span]
+        huber = F.huber_loss(error, torch.zeros_like(error), reduction="none", delta=settings.huber_delta)
+        close = error.detach().square().sum(-1) <= settings.confidence_radius**2
+        terms += [
+            settings.track_weight * _VISIBLE_WEIGHT * _track_term(huber, seen[:, span]),
+            settings.track_weight * _OCCLUDED_WEIGHT * _track_term(error.abs(), hidden[:, span]),
+            _cross_entropy(window.visibility_logit, visible[:, span], judged[:, span]),
+            _cross_entropy(window.confidence_logit, close.float(), (judged * visible)[:, span]),
+        ]
+    return torch.stack(terms).view(len(windows), len(TERMS)).mean(0)
+
+
+def holding_loss(windows: Sequence[Window], starting: Sequence[Window], batch: Batch) -> Tensor:
+    """Divergence of the visibility from the starting model's, on the clips that do not teach it."""
+    weight = ~batch.teaches_visibility[:, None, None]
+    terms = []
+    for window, anchor in zip(windows, starting, strict=True):
+        target = anchor.visibility_logit.sigmoid()
+        entropy = _cross_entropy(anchor.visibility_logit, target, weight)
+        terms.append(_cross_entropy(window.visibility_logit, target, weight) - entropy)
+    return torch.stack(terms).mean()
+
+
+def _track_term(cost: Tensor, weight: Tensor) -> Tensor:
+    """The mean of `cost` (I, B, S, N, 2) under `weight` (B, S, N). Later iterations count more."""
+    per_clip = (cost.mean(-1) * weight).sum((-2, -1)) / (weight.sum((-2, -1)) + 1e-6)
+    decay = _ITERATION_DECAY ** torch.arange(len(cost) - 1, -1, -1, device=cost.device)
+    return (decay[:, None] * per_clip).mean()
+
+
+def _cross_entropy(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    loss = F.binary_cross_entropy_with_logits(logits, target.expand_as(logits), reduction="none")
+    return (loss * weight).mean()

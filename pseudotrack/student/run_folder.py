@@ -1,0 +1,81 @@
+"""The folder of one training run, on any store: its recipe, checkpoint, snapshots and results."""
+
+import io
+import json
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from pseudotrack import storage
+from pseudotrack.configs.loading import differences
+from pseudotrack.errors import PseudotrackError, UsageError
+
+
+class RunFolder:
+    def __init__(self, url: storage.Url) -> None:
+        self.url = storage.absolute(url)
+        self.student = storage.join(url, "student.safetensors")
+        self._checkpoint = storage.join(url, "checkpoint.pt")
+
+    def __str__(self) -> str:
+        return storage.redact(self.url)
+
+    def snapshot(self, step: int) -> str:
+        return storage.join(self.url, "snapshots", f"step-{step:06d}.safetensors")
+
+    def check(self, identity: Mapping[str, Any]) -> None:
+        """Refuse a folder that holds something else, or a run that `identity` does not describe."""
+        found = storage.info(self.url)
+        if found and found["type"] != "directory":
+            raise UsageError(f"{self} is a file. Give a new folder for the run.")
+        names = [name for name in storage.listing(self.url) if not name.startswith(".")]
+        if not names:
+            return
+        stored = self.read_json("run.json")
+        if not isinstance(stored, dict) or stored.get("format") != identity["format"]:
+            raise UsageError(f"{self} holds something else ({min(names)}). Give a new folder for the run.")
+        if changed := differences(stored, identity):
+            raise UsageError(
+                f"{self} holds a run with another recipe ({'; '.join(changed)}). "
+                "Restore those settings to resume it, or give a new folder."
+            )
+
+    def claim(self, identity: Mapping[str, Any]) -> None:
+        self.check(identity)
+        self.agree_on("run.json", identity)
+        self.check(identity)  # another job may have been first
+
+    def agree_on(self, name: str, proposal: Any) -> Any:
+        """The first value that any process, in this run or an earlier one, proposed under this name."""
+        storage.publish(storage.join(self.url, name), json.dumps(proposal, indent=1).encode())
+        return self.read_json(name)
+
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads(storage.read_bytes(storage.join(self.url, name)))
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            raise UsageError(f"{self}/{name} is not valid JSON. Give a new folder for the run.") from None
+
+    def write_json(self, name: str, value: Any) -> None:
+        storage.write_bytes(storage.join(self.url, name), json.dumps(value, indent=1).encode())
+
+    def save_checkpoint(self, state: dict[str, Any]) -> None:
+        buffer = io.BytesIO()
+        torch.save(state, buffer)
+        storage.write_bytes(self._checkpoint, buffer.getvalue())
+
+    def load_checkpoint(self) -> dict[str, Any] | None:
+        try:
+            content = storage.read_bytes(self._checkpoint)
+        except FileNotFoundError:
+            return None
+        try:
+            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError):
+            raise PseudotrackError(
+                f"{self}/checkpoint.pt is damaged, or holds more than tensors. Delete it to start again."
+            ) from None

@@ -1,0 +1,132 @@
+"""The end of a run: which weights are the result, and what can honestly be said of them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pseudotrack import storage
+from pseudotrack.evaluation.comparison import COMPARED, FEWEST_VIDEOS, compare, paired_difference
+from pseudotrack.student.loop import History, Task
+from pseudotrack.student.run_folder import RunFolder
+
+Validation = dict[str, Any]
+
+_CURVE_POINTS = 200
+_FIGURE_NAMES = {"aj": "AJ", "delta_avg": "delta_avg", "oa": "OA"}
+
+
+def conclude(history: History, folder: RunFolder, task: Task) -> None:
+    """Write the result and then the summary, whose presence marks the run as finished."""
+    start, chosen = history.validations[0], choose(history.validations)
+    changes = changes_between(start, chosen)
+    summary = {
+        "run": str(folder),
+        "student": storage.redact(folder.student),
+        "steps": history.step,
+        "samples": history.samples,
+        "skipped_steps": len(history.skipped_steps),
+        "chosen_step": chosen["step"],
+        "licence": task.card.licence,
+        "commercial_use": task.card.commercial_use,
+        "outcome": outcome(changes),
+        "verdict": verdict(changes, chosen["step"], history.step),
+        "changes": changes,
+        "seconds": history.seconds,
+        "bottleneck": max(history.seconds, key=history.seconds.__getitem__),
+        "data_wait_share": history.seconds["waiting for data"] / sum(history.seconds.values()),
+        "loss_curve": _curve(history.losses),
+        "validations": history.validations,
+    }
+    storage.write_bytes(folder.student, storage.read_bytes(folder.snapshot(chosen["step"])))
+    folder.write_json("summary.json", json.loads(json.dumps(summary), parse_constant=lambda _: None))
+
+
+def choose(validations: Sequence[Validation]) -> Validation:
+    """The last, unless the user's annotations favour an earlier one. No other evidence is good enough."""
+    if "annotations" not in validations[-1]:
+        return validations[-1]
+    return max(reversed(validations), key=lambda each: np.nan_to_num(each["annotations"]["aj"]))
+
+
+def changes_between(start: Validation, end: Validation) -> dict[str, Any]:
+    """By kind of evidence and figure, the paired difference with its interval. Higher is better."""
+    changes = {}
+    for kind in [kind for kind in end if kind in start and kind != "step"]:
+        after, before = end[kind]["videos"], start[kind]["videos"]
+        if kind == "cycle":
+            gains = [after[video]["returned"] - before[video]["returned"] for video in after]
+            changes[kind] = {"returned": paired_difference(np.array(gains))}
+        else:
+            changes[kind] = compare(after, before)
+    return changes
+
+
+def outcome(changes: dict[str, Any]) -> str:
+    """`better`, `worse`, `mixed` or `tie` on annotations. Without any, accuracy is `unknown`."""
+    if "annotations" not in changes:
+        return "unknown"
+    found = {changes["annotations"][figure]["verdict"] for figure in COMPARED} - {"tie"}
+    return "mixed" if len(found) > 1 else found.pop() if found else "tie"
+
+
+def verdict(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
+    sentences = [_accuracy_sentence(changes, chosen_step, last_step)]
+    if "pseudo_labels" in changes:
+        sentences.append(
+            "Agreement with the teachers on held-out videos, which is not accuracy: "
+            f"{_described('delta_avg', changes['pseudo_labels']['delta_avg'])}."
+        )
+    if "cycle" in changes:
+        sentences.append(
+            f"Tracks that come back to their query: {_described('percent', changes['cycle']['returned'])}."
+        )
+    if "synthetic" in changes:
+        sentences.append(f"On synthetic scenes: {_all_described(changes['synthetic'])}.")
+    return " ".join(sentences if chosen_step else sentences[:1])
+
+
+def _accuracy_sentence(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
+    if "annotations" not in changes:
+        return (
+            "Whether the student beats its starting point on your footage is not known: "
+            "that takes annotations (student.annotations)."
+        )
+    if not chosen_step:
+        return (
+            "The student does not beat its starting point on your annotations, "
+            "so the result holds the starting weights."
+        )
+    relation = {
+        "better": "beats",
+        "worse": "is worse than",
+        "tie": "ties with",
+        "mixed": "is partly better and partly worse than",
+    }
+    return (
+        f"On your annotations the student {relation[outcome(changes)]} its starting point: "
+        f"{_all_described(changes['annotations'])}. They also chose these weights "
+        f"(step {chosen_step} of {last_step}), which flatters them a little."
+    )
+
+
+def _all_described(change: dict[str, Any]) -> str:
+    return ", ".join(_described(_FIGURE_NAMES[figure], change[figure]) for figure in COMPARED)
+
+
+def _described(name: str, change: dict[str, Any]) -> str:
+    if not change["videos"]:
+        return f"{name} not measured"
+    if change["videos"] < FEWEST_VIDEOS:
+        return f"{name} {change['difference']:+.1f} (too few videos to tell)"
+    word = {"better": "up", "worse": "down", "tie": "a tie"}[change["verdict"]]
+    interval = f"95% interval {change['low']:+.1f} to {change['high']:+.1f}"
+    return f"{name} {change['difference']:+.1f} ({word}, {interval})"
+
+
+def _curve(losses: list[float]) -> list[dict[str, float]]:
+    """The mean loss over at most `_CURVE_POINTS` stretches, each at its last step."""
+    stretches = np.array_split(np.arange(len(losses)), min(len(losses), _CURVE_POINTS))
+    values = np.array(losses)
+    return [{"step": int(steps[-1]) + 1, "loss": float(values[steps].mean())} for steps in stretches]

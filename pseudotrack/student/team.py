@@ -1,0 +1,33 @@
+"""The processes that train together: one alone, or the ranks of a torch process group."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from pseudotrack.configs.student import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that validates and writes."""
+        return self.rank == 0
+
+    def mean(self, values: Tensor) -> list[float]:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return (values / self.size).tolist()
+
+    def sample_numbers(self, first: int, steps: int, settings: TrainingSettings) -> Iterator[range]:
+        """This rank's samples for each forward pass. Together the ranks count on from `first` with no gap."""
+        batch = settings.batch_size
+        for turn in range(self.rank, steps * settings.accumulation * self.size, self.size):
+            yield range(first + turn * batch, first + (turn + 1) * batch)

@@ -1,0 +1,110 @@
+"""The part of a whole clip that one step sees: some frames, a window at the working scale, some points."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from pseudotrack.configs.student import StudentSettings, TrainingSettings
+from pseudotrack.student.augmentation import degraded, erased, mirrored
+from pseudotrack.student.batches import Example
+from pseudotrack.tracks import Size, rescale
+
+_SMALLEST_SIDE, _SIDE_MULTIPLE = 32, 4  # what the networks take
+_ZOOM = 1.25  # at most, in or out
+_DRIFT = 0.015  # typical speed of the window, in its own sides per frame
+
+
+def clip_length(rng: np.random.Generator, settings: TrainingSettings) -> int:
+    shortest = min(settings.min_frames or settings.frames, settings.frames)
+    return int(rng.integers(shortest, settings.frames, endpoint=True))
+
+
+@dataclass(frozen=True)
+class Viewer:
+    settings: StudentSettings
+    causal: bool  # the network only tracks forwards
+
+    def view(self, clip: Example, size: Size, rng: np.random.Generator) -> Example:
+        """A random view of the clip, whose frames measure `size` at the working scale.
+
+        It is built around one query, so that it always has a point to track.
+        """
+        anchor = clip.queries[rng.integers(len(clip.queries))]
+        times = self._times(len(clip.frames), int(anchor[0]), rng)
+        example = self._windowed(
+            _at_times(clip, times), size, anchor[1:], int(np.argmax(times == anchor[0])), rng
+        )
+        if self.settings.augment:
+            example = degraded(erased(example, rng), rng)
+        example = self._with_points(example, rng)
+        return mirrored(example, rng, upright=True, causal=self.causal) if self.settings.augment else example
+
+    def window(self, size: Size) -> Size:
+        """The size of a view of frames that measure `size`."""
+        sides = np.minimum(size, self.settings.crop or size) // _SIDE_MULTIPLE * _SIDE_MULTIPLE
+        height, width = np.maximum(sides, _SMALLEST_SIDE).tolist()
+        return height, width
+
+    def _times(self, count: int, anchor: int, rng: np.random.Generator) -> np.ndarray:
+        """Evenly spaced frame numbers, one of which is `anchor`."""
+        length = min(count, clip_length(rng, self.settings))
+        step = int(rng.integers(1, min(self.settings.max_frame_step, count // length), endpoint=True))
+        times = np.arange(anchor % step, count, step)
+        earliest, latest = max(0, anchor // step - length + 1), min(anchor // step, len(times) - length)
+        first = latest if self.causal else rng.integers(earliest, latest, endpoint=True)
+        return times[first : first + length]
+
+    def _windowed(
+        self, clip: Example, size: Size, anchor: np.ndarray, anchor_time: int, rng: np.random.Generator
+    ) -> Example:
+        """Resized, and cut to a window that holds the anchor. Augmentation adds zoom and drift."""
+        source = clip.frames.shape[1:3]
+        height, width = self.window(size)
+        zoom = _ZOOM ** rng.uniform(-1, 1) if self.settings.augment else 1
+        zoomed = max(height, round(size[0] * zoom)), max(width, round(size[1] * zoom))
+
+        sides = np.array([width, height])
+        speed = rng.normal(0, _DRIFT, 2) * sides * self.settings.augment
+        corner = rescale(anchor, source, zoomed) - rng.uniform(0.1, 0.9, 2) * sides
+        corners = corner + speed * (np.arange(len(clip.frames)) - anchor_time)[:, None]
+        corners = np.rint(corners).clip(0, zoomed[::-1] - sides).astype(int)  # (T, 2) as x, y
+
+        interpolation = cv2.INTER_AREA if zoomed[1] < source[1] else cv2.INTER_LINEAR
+        frames = [
+            cv2.resize(frame, zoomed[::-1], interpolation=interpolation)[
+                top : top + height, left : left + width
+            ]
+            for frame, (left, top) in zip(clip.frames, corners, strict=True)
+        ]
+        xy = (rescale(clip.xy, source, zoomed) - corners[:, None]).astype(np.float32)
+        queries = clip.queries.copy()
+        queries[:, 1:] = rescale(queries[:, 1:], source, zoomed) - corners[queries[:, 0].astype(int)]
+        queries[~_inside(queries[:, 1:], sides, slack=2), 0] = -1
+        visible = clip.visible & _inside(xy, sides)
+        return replace(clip, frames=np.stack(frames), queries=queries, xy=xy, visible=visible)
+
+    def _with_points(self, clip: Example, rng: np.random.Generator) -> Example:
+        """Points whose own query is in view come first. Others are asked about where they are seen."""
+        own = clip.queries[:, 0] >= 0
+        seen = clip.weight * clip.visible
+        order = np.argsort(rng.random(len(own)) - own)
+        points = order[(own | seen.any(0))[order]][: self.settings.points]
+        preference = -np.arange(len(seen))[:, None] if self.causal else seen * rng.random(seen.shape)
+        times = np.where(seen > 0, preference, -np.inf).argmax(0)
+        asked = np.column_stack([times, clip.xy[times, np.arange(len(own))]]).astype(np.float32)
+        queries = np.where(own[:, None], clip.queries, asked)
+        return replace(clip.labels_at(np.s_[:, points]), queries=queries[points])
+
+
+def _at_times(clip: Example, times: np.ndarray) -> Example:
+    """Only these frames. A query in any other gets the time -1."""
+    renumbered = np.full(len(clip.frames), -1)
+    renumbered[times] = np.arange(len(times))
+    queries = clip.queries.copy()
+    queries[:, 0] = renumbered[queries[:, 0].astype(int)]
+    return replace(clip.labels_at(times), frames=clip.frames[times], queries=queries)
+
+
+def _inside(xy: np.ndarray, sides: np.ndarray, slack: float = 0) -> np.ndarray:
+    return ((xy >= -0.5 - slack) & (xy <= sides - 0.5 + slack)).all(-1)

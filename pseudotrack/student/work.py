@@ -1,0 +1,33 @@
+"""What one worker does with a job, whoever launched it."""
+
+from typing import Protocol
+
+from pseudotrack.configs.student import TrainingSettings
+from pseudotrack.errors import UsageError
+from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.student_file import StudentCard, load_student
+from pseudotrack.student.loop import Loop, Task, Watcher
+from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.summary import conclude
+from pseudotrack.student.team import Team
+from pseudotrack.teachers.weights import fetch_weights
+
+
+class Job(Protocol):
+    """A small, picklable description of a run, from which each worker builds its own `Task`."""
+
+    @property
+    def settings(self) -> TrainingSettings: ...
+
+    def task(self, folder: RunFolder, network: TrackingNetwork, card: StudentCard) -> Task: ...
+
+
+def work(job: Job, folder: RunFolder, team: Team, watcher: Watcher) -> None:
+    """Train until done or told to stop. The starting weights come from the run folder, which all can see."""
+    if folder.read_json("run.json") is None:
+        raise UsageError(f"Worker {team.rank} cannot see {folder}. Use a shared filesystem or a bucket.")
+    network, card = load_student(fetch_weights(folder.snapshot(0)))
+    task = job.task(folder, network.requires_grad_(True), card)
+    history = Loop(task, job.settings, folder, team).run(watcher)
+    if team.leads and history.step == job.settings.steps:
+        conclude(history, folder, task)

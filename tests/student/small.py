@@ -1,0 +1,33 @@
+"""The cheapest real student, and ways to compare what training made."""
+
+import torch
+from safetensors.torch import load_file
+
+from pseudotrack.networks.cotracker.sizes import build_network
+from pseudotrack.networks.student_file import StudentCard, save_student
+
+CHEAP = {"steps": 4, "frames": 4, "points": 8, "iterations": 2, "validation_clips": 0, "precision": "float32"}
+
+
+def write_start(path, architecture="tiny", resolution=(64, 96)):
+    torch.manual_seed(0)
+    save_student(path, build_network(architecture, "debug"), StudentCard(resolution, "Apache-2.0", True))
+    return str(path)
+
+
+def recipe(start, **changes):
+    return {"student": {**CHEAP, "init": start, "crop": [48, 48], "learning_rate": 1e-3, **changes}}
+
+
+def arguments(config):
+    """A recipe as `--set` options."""
+    [(section, settings)] = config.items()
+    return [f"--set={section}.{key}={value}" for key, value in settings.items()]
+
+
+def weights(run, name="student.safetensors"):
+    return load_file(run / name)
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
