@@ -1,5 +1,7 @@
 """The one reader of footage: video files, folders of numbered images and TIFF stacks."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
@@ -8,11 +10,12 @@ import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.errors import BadVideo
+from pseudotrack.media import tiff
 from pseudotrack.media.container import Container
 from pseudotrack.media.decoding import Decoded
 from pseudotrack.media.display import Display
 from pseudotrack.media.names import VIDEO_SUFFIXES
-from pseudotrack.media.stills import TIFF_SIGNATURES, Stills, open_images, open_stack
+from pseudotrack.media.stills import Stills, open_images
 from pseudotrack.progress import say
 from pseudotrack.tracks import Size
 
@@ -118,7 +121,12 @@ def _reader(
             return open_images(url, None, image_fps)
         length = found["size"]
     file = cleanup.enter_context(storage.open_ranged(url, offset, length))
-    if file.read(4) in TIFF_SIGNATURES:
+    if file.read(4) not in tiff.SIGNATURES:
+        return cleanup.enter_context(closing(Container(file)))
+    if not whole_local_file:  # OpenCV reads a stack only from a path
+        copy = cleanup.enter_context(tempfile.NamedTemporaryFile(suffix=".tif"))  # noqa: SIM115
         file.seek(0)
-        return open_stack(file, url if whole_local_file else None, image_fps, cleanup)
-    return cleanup.enter_context(closing(Container(file)))
+        shutil.copyfileobj(file, copy, 1 << 24)
+        copy.flush()
+        file, url = cleanup.enter_context(storage.open_ranged(copy.name)), copy.name
+    return Stills(*tiff.stack_pages(file, url), image_fps)

@@ -1,0 +1,144 @@
+"""Finds the videos in folders, and in what a glob matches, among everything else that is there."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pseudotrack import storage
+from pseudotrack.media import names, tiff
+from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
+from pseudotrack.pipeline.source import Catalog, local_version, remote_version
+
+Files = dict[str, str]  # one folder's names, each with its version
+
+# What lies beside videos and is plainly not one. Any other unknown file is listed as skipped.
+_STRAY = re.compile(
+    r"\.(txt|md|csv|tsv|jsonl?|ya?ml|xml|ini|db|log|srt|vtt|thm|lrv|aae|xmp|pdf|docx?|xlsx?|html|py|sh"
+    r"|np[yz]|h5|pkl|parquet|safetensors|pth?|geometry)$|^(readme|license)$",
+    re.IGNORECASE,
+)
+
+
+def add_folder(url: str, found: Catalog) -> None:
+    """Everything under a folder, at any depth."""
+    if storage.is_local(url):
+        folders = dict(_walk_disk(url, found))
+    else:
+        fs, path = storage.filesystem(url)
+        folders = _by_folder(url, storage.retrying(url, lambda: fs.find(path, detail=True)))
+    for folder, files in folders.items():
+        _add_files(folder, files, found, complete=True)
+
+
+def add_matches(pattern: str, found: Catalog) -> None:
+    """What a glob matches. Brackets that match nothing as a set of characters are taken as they are."""
+    root = re.split(r"/[^/]*[*?[]", pattern)[0]
+    fs, path = storage.filesystem(pattern)
+    matches = storage.retrying(root, lambda: fs.glob(path, detail=True))
+    if not matches and "[" in path:
+        matches = storage.retrying(root, lambda: fs.glob(path.replace("[", "[[]"), detail=True))
+    for folder, files in _by_folder(root or "/", matches).items():
+        # `**` has matched what is inside as well.
+        for name in [name for name, version in files.items() if not version]:
+            del files[name]
+            if "**" not in pattern and not _is_passed_over(name):
+                add_folder(f"{folder}/{name}", found)
+        _add_files(folder, files, found, complete=False)
+
+
+def companions(url: str, beside: Mapping[str, object] | set[str]) -> tuple[str | None, str | None]:
+    """The mask and the geometry of a video, given the names in the folder that holds it."""
+    folder, _, name = url.rpartition("/")
+    stem = (
+        name.rpartition(".")[0] if names.suffix(name) in names.VIDEO_SUFFIXES | names.TIFF_SUFFIXES else name
+    )
+    mask, geometry = (
+        next((f"{folder}/{stem}{ending}" for ending in endings if stem + ending in beside), None)
+        for endings in ([names.MASK_ENDING], GEOMETRY_SUFFIXES)
+    )
+    return mask, geometry
+
+
+def _add_files(folder: str, files: Files, found: Catalog, complete: bool) -> None:
+    """Sort out a folder's files, which are all that it holds if `complete`."""
+    files = {name: version for name, version in files.items() if not names.is_hidden(name)}
+    videos = {name for name in files if names.suffix(name) in names.VIDEO_SUFFIXES}
+    stems = {name.rpartition(".")[0] for name in videos}
+    numbered, taken = names.sequences(files), set()
+    for pattern, members in numbered.items():
+        thumbnails = all(name.rpartition(".")[0] in stems for name in members)
+        if not thumbnails and not _is_stack(f"{folder}/{members[0]}"):
+            digest = hashlib.sha256(ascii([(name, files[name]) for name in members]).encode()).hexdigest()
+            url = folder if complete and len(numbered) == 1 else f"{folder}/{pattern}"
+            found.add(url, f"{len(members)} images {digest[:16]}")
+            taken.update(members)
+    for name, version in files.items():
+        ending, url = names.suffix(name), f"{folder}/{name}"
+        if name in videos or ending == ".tar" or (ending in names.TIFF_SUFFIXES and name not in taken):
+            found.add(url, version, *companions(url, files))
+        elif ending not in names.IMAGE_SUFFIXES and not _STRAY.search(name):
+            found.skip(url, "not a video: unknown extension; to try it all the same, name the file itself")
+
+
+def _is_stack(url: str) -> bool:
+    if names.suffix(url) not in names.TIFF_SUFFIXES:
+        return False
+    try:
+        with storage.open_ranged(url) as file:
+            return tiff.is_stack(file)
+    except OSError:
+        return False
+
+
+def _is_passed_over(folder_name: str) -> bool:
+    return names.is_hidden(folder_name) or folder_name.endswith(GEOMETRY_SUFFIXES)
+
+
+def _walk_disk(root: str, found: Catalog) -> Iterator[tuple[str, Files]]:
+    """Follows links to folders, after all real folders and once each, so that loops end."""
+    pending, linked, seen = [root], list[str](), set()
+    while pending or linked:
+        folder = (pending or linked).pop()
+        try:
+            real, entries = os.path.realpath(folder), sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            found.skip(folder, f"unreadable folder: {error.strerror}")
+            continue
+        is_dataset = {"dataset.json", "shards"} <= {entry.name for entry in entries}
+        if real in seen or is_dataset:
+            continue
+        seen.add(real)
+        files = {}
+        for entry in entries:
+            try:
+                if not entry.is_dir():
+                    files[entry.name] = local_version(entry.stat())
+                elif not _is_passed_over(entry.name):
+                    (linked if entry.is_symlink() else pending).append(entry.path)
+            except OSError:
+                if names.suffix(entry.name) in names.VIDEO_SUFFIXES and not names.is_hidden(entry.name):
+                    found.skip(entry.path, "not found: a broken link")
+        yield folder, files
+
+
+def _by_folder(root: str, infos: Mapping[str, Mapping[str, Any]]) -> dict[str, Files]:
+    """fsspec's descriptions of what is under `root`, by the URL of its folder. Folders have no version."""
+    local, start = storage.is_local(root), len(storage.filesystem(root)[1].rstrip("/"))
+    folders: dict[str, Files] = defaultdict(dict)
+    for path, info in infos.items():
+        *parents, name = path[start:].lstrip("/").split("/")
+        hidden = next((depth for depth, part in enumerate(parents) if _is_passed_over(part)), None)
+        if hidden is not None:
+            parents, name = parents[:hidden], parents[hidden]
+        files = folders["/".join([root.rstrip("/"), *parents])]
+        if hidden is not None or info["type"] == "directory":
+            files[name] = ""
+        elif name and not local:
+            files[name] = remote_version(info)
+        elif name and os.path.exists(path):  # noqa: PTH110, which is false for a loop of links too
+            files[name] = local_version(os.stat(path))  # noqa: PTH116
+    shards = {f"{folder}/shards" for folder, files in folders.items() if "dataset.json" in files}
+    return {folder: files for folder, files in folders.items() if folder not in shards}

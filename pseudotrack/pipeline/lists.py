@@ -1,0 +1,124 @@
+"""Lists of videos: one path a line, CSV or Parquet. The videos themselves are not opened."""
+
+import os
+import re
+import stat
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pseudotrack import storage, tables
+from pseudotrack.errors import UsageError
+from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
+from pseudotrack.pipeline.folders import add_folder
+from pseudotrack.pipeline.source import Catalog, local_version
+
+LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
+
+# A column called `video` often holds only a title or an id, so those that surely hold a path come first.
+_PATH = {
+    "path": "video_path file_path url video_url content_url uri video_file file_name file video videos source".split()
+}
+_EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"]}
+
+Row = tuple[str, str, str]  # video, mask, geometry
+
+
+def add_list(url: str, found: Catalog) -> None:
+    folder = url.partition("?")[0].rpartition("/")[0] if not storage.is_local(url) else os.path.dirname(url)  # noqa: PTH120
+    stores = set()
+    for video, mask, geometry in (
+        _parquet_rows(url) if suffix(storage.redact(url)) == ".parquet" else _text_rows(url)
+    ):
+        if not video:
+            continue
+        video = _resolve(video, folder)
+        extras = (_resolve(mask, folder) if mask else None, _resolve(geometry, folder) if geometry else None)
+        if video.startswith("/"):
+            _add_local(video, extras, found)
+            continue
+        if (store := video.partition("://")[0]) not in stores:
+            stores.add(store)
+            storage.filesystem(video)  # a missing package is one message now, not a reason for each video
+        found.add(video, "", *extras)
+
+
+def _add_local(path: str, extras: tuple[str | None, str | None], found: Catalog) -> None:
+    # A Mac and a spreadsheet may spell one accented name with different code points.
+    spellings = [] if path.isascii() else [unicodedata.normalize(form, path) for form in ("NFC", "NFD")]
+    for spelling in [path, *spellings]:
+        try:
+            status = os.stat(spelling)  # noqa: PTH116
+        except (OSError, ValueError):
+            continue
+        if not stat.S_ISDIR(status.st_mode):
+            return found.add(spelling, local_version(status), *extras)
+        inside = Catalog()
+        add_folder(spelling, inside)
+        found.skipped += inside.skipped
+        for source in inside.sources:
+            found.add(source.url, source.version, extras[0] or source.mask, extras[1] or source.geometry)
+        return None if inside.sources else found.skip(path, "not a video: a folder without videos")
+    return found.skip(path, "not found")
+
+
+def _resolve(entry: str, folder: str) -> str:
+    if "://" in entry and not entry.startswith("file://"):
+        return entry
+    path = entry.removeprefix("file://").replace("\\", "/")
+    if path.startswith(("/", "~/")) or "://" not in folder:
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))  # noqa: PTH111, PTH118
+    store, _, inside = folder.partition("://")
+    return f"{store}://{os.path.normpath(f'{inside}/{path}')}"
+
+
+def _text_rows(url: str) -> Iterable[Row]:
+    text, name = tables.read_text(url), storage.redact(url)
+    try:
+        table = tables.parse_table(text, name, _PATH, _EXTRAS)
+    except tables.NoHeader:
+        return zip(_lines(text, name), repeat(""), repeat(""))
+    extras = (table[column] if column in table else repeat("") for column in _EXTRAS)
+    return zip(table["path"], *extras, strict=False)  # type: ignore[return-value]
+
+
+def _lines(text: str, name: str) -> Iterator[str]:
+    """Without a header, each line is one path."""
+    for number, line in enumerate(text.splitlines(), 1):
+        line = line.strip().rstrip(",;").strip()
+        if line.startswith("#") and suffix(line) not in VIDEO_SUFFIXES or line.startswith("# "):
+            continue
+        if "://" not in line and any(
+            suffix(cell.strip('" ')) in VIDEO_SUFFIXES for cell in re.split("[,;\t]", line)[:-1]
+        ):
+            raise UsageError(
+                f"{name}, line {number} has several columns. Add a header row that calls the videos' column `path`."
+            )
+        yield line[1:-1] if line[:1] in ('"', "'") and line[0] == line[-1] else line
+
+
+def _parquet_rows(url: str) -> Iterator[Row]:
+    name = storage.redact(url)
+    try:
+        with storage.open_ranged(url) as file:
+            parquet = pq.ParquetFile(file)
+            header = parquet.schema_arrow.names
+            places = tables.find_columns(header, _PATH | _EXTRAS, name)
+            if "path" not in places:
+                raise UsageError(f"{name} needs a column called path or url. It has {', '.join(header)}.")
+            for batch in parquet.iter_batches(columns=[header[place] for place in places.values()]):
+                cells = {
+                    key: batch[header[at]].cast(pa.string()).fill_null("").to_pylist()
+                    for key, at in places.items()
+                }
+                yield from zip(
+                    cells["path"],
+                    cells.get("mask", repeat("")),
+                    cells.get("geometry", repeat("")),
+                    strict=False,
+                )
+    except (pa.ArrowException, OSError) as error:
+        raise UsageError(storage.redact(f"Cannot read the list {url}: {error}")) from None

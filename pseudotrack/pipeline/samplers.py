@@ -1,0 +1,71 @@
+"""Ways to pick points on one frame of a clip. To add one, write a function and list it in `SAMPLERS`."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+_BACKGROUND_FRAMES = 7
+_LEAST_CHANGE = 12  # grey levels, above the noise of sensors and codecs
+_FIXED_CAMERA_SHARE = 0.25  # of a picture's detail that may change while the camera counts as fixed
+
+
+class ClipView:
+    """A clip in grey, with what samplers want to know about it."""
+
+    def __init__(self, frames: np.ndarray) -> None:
+        count, height, width, _ = frames.shape
+        self.grey = cv2.cvtColor(frames.reshape(-1, width, 3), cv2.COLOR_RGB2GRAY).reshape(
+            count, height, width
+        )
+
+    def change(self, t: int) -> np.ndarray:
+        """(H, W) uint8: how far frame t is from the clip's background, or 0 where that may be noise."""
+        difference = cv2.medianBlur(cv2.absdiff(self.grey[t], self._background), 3)
+        return cv2.threshold(difference, _LEAST_CHANGE, 0, cv2.THRESH_TOZERO)[1]
+
+    def has_fixed_camera(self) -> bool:
+        changed = max(np.count_nonzero(self.change(t)) for t in (0, -1))
+        return changed < _FIXED_CAMERA_SHARE * self._background.size
+
+    @cached_property
+    def _background(self) -> np.ndarray:
+        """The median of a few frames, by a sorting network, which is many times faster than `np.median`."""
+        layers = list(self.grey[np.linspace(0, len(self.grey) - 1, _BACKGROUND_FRAMES).round().astype(int)])
+        for sweep in range(len(layers)):
+            for i in range(sweep % 2, len(layers) - 1, 2):
+                layers[i : i + 2] = np.minimum(*layers[i : i + 2]), np.maximum(*layers[i : i + 2])
+        return layers[len(layers) // 2]
+
+
+# (clip, frame number, (H, W) bool of allowed pixels, how many are wanted, generator) -> (N, 2) x, y, best first.
+# It may give more or fewer than are wanted. Repeats and points that are not allowed are removed afterwards.
+Sampler = Callable[[ClipView, int, np.ndarray, int, np.random.Generator], np.ndarray]
+
+
+def sift(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    # Without precise upscaling, OpenCV reports every point a quarter of a pixel too far right and down.
+    found = cv2.SIFT.create(enable_precise_upscale=True).detect(clip.grey[t], None)
+    ranked = sorted((-point.response, *point.pt) for point in found)
+    return np.array(ranked).reshape(-1, 3)[:, 1:]
+
+
+def uniform(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return _scatter(allowed, count, rng)
+
+
+def moving(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Points where the frame differs clearly from the background, at most one in four pixels."""
+    change = clip.change(t) * allowed
+    region = change > change.max() // 4
+    return _scatter(region, min(count, (np.count_nonzero(region) + 3) // 4), rng)
+
+
+def _scatter(region: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    pixels = np.flatnonzero(region)
+    y, x = np.divmod(rng.choice(pixels, min(count, len(pixels)), replace=False), region.shape[1])
+    return np.stack([x, y], 1) + rng.uniform(-0.49, 0.49, (len(x), 2))
+
+
+SAMPLERS: dict[str, Sampler] = {"sift": sift, "uniform": uniform, "moving": moving}

@@ -1,0 +1,48 @@
+"""One video of a job, and what became of a job's inputs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pseudotrack import storage
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    url: str  # what to open, with any credentials
+    name: str  # the video's identity, safe to store and show
+    version: str = ""  # changes with the content; empty where asking would cost a call for each video
+    offset: int = 0  # a member of a tar is `size` bytes from `offset`
+    size: int | None = None
+    mask: str | None = None  # an image that restricts its queries
+    geometry: str | None = None  # its depth and cameras
+
+
+@dataclass
+class Catalog:
+    sources: list[Source] = field(default_factory=list)  # by name, each once
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # name and reason
+
+    def add(self, url: str, version: str = "", mask: str | None = None, geometry: str | None = None) -> None:
+        self.sources.append(Source(url, _name(url), version, mask=mask, geometry=geometry))
+
+    def skip(self, url: str, reason: str) -> None:
+        self.skipped.append((_name(url), reason))
+
+
+def local_version(status: os.stat_result) -> str:
+    return f"{status.st_size}@{status.st_mtime_ns}"
+
+
+def remote_version(info: Mapping[str, Any]) -> str:
+    """`size#hash` where the store hashes content, as S3 and GCS do, and otherwise `size@stamp`."""
+    digest = info.get("md5Hash") or ("StorageClass" in info and info.get("ETag"))
+    stamp = next(filter(None, map(info.get, ("ETag", "etag", "mtime", "updated", "created"))), "")
+    return f"{info.get('size')}{'#' if digest else '@'}{digest or stamp}".replace('"', "")
+
+
+def _name(url: str) -> str:
+    name = storage.redact(url) if "@" in url or "?" in url else url  # spares a million searches
+    # Bytes of a file name that are not UTF-8 could be neither stored nor shown.
+    return name if name.isascii() else name.encode(errors="backslashreplace").decode()
