@@ -45,10 +45,16 @@ Sampler = Callable[[ClipView, int, np.ndarray, int, np.random.Generator], np.nda
 
 
 def sift(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return sift_points(clip.grey[t])
+
+
+def sift_points(grey: np.ndarray) -> np.ndarray:
+    """(N, 2) x, y of an (H, W) uint8 image's SIFT points, strongest first, at most one to a pixel."""
     # Without precise upscaling, OpenCV reports every point a quarter of a pixel too far right and down.
-    found = cv2.SIFT.create(enable_precise_upscale=True).detect(clip.grey[t], None)
-    ranked = sorted((-point.response, *point.pt) for point in found)
-    return np.array(ranked).reshape(-1, 3)[:, 1:]
+    found = cv2.SIFT.create(enable_precise_upscale=True).detect(grey, None)
+    xy = np.array(sorted((-point.response, *point.pt) for point in found)).reshape(-1, 3)[:, 1:]
+    _, first = np.unique(xy.round() @ [1, grey.shape[1]], return_index=True)
+    return xy[np.sort(first)]
 
 
 def uniform(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
