@@ -36,7 +36,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise UsageError(f"{path} is not a whole safetensors or torch.save file.") from None
     if isinstance(content, Mapping) and isinstance(content.get("model"), Mapping):
         content = content["model"]
-    if not isinstance(content, Mapping) or not all(isinstance(value, Tensor) for value in content.values()):
+    if not isinstance(content, Mapping) or not all(
+        isinstance(name, str) and isinstance(value, Tensor) for name, value in content.items()
+    ):
         raise UsageError(f"{path} does not hold a mapping from names to tensors.")
     return {name.removeprefix("module."): tensor for name, tensor in content.items()}
 

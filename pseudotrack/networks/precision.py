@@ -1,5 +1,6 @@
 """Choosing the device and the number format that are really fastest here."""
 
+import re
 from typing import TypeVar
 
 import torch
@@ -15,10 +16,9 @@ _FORMATS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": tor
 def choose_device(device: str | torch.device | None = None) -> torch.device:
     if device in (None, "auto"):
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        chosen = torch.device(device)
-    except RuntimeError:
-        raise UsageError(f"Unknown device {device!r}. Use cpu, cuda or cuda:N.") from None
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", str(device)):
+        raise UsageError(f"Unknown device {device!r}. Use cpu, cuda or cuda:N.")
+    chosen = torch.device(str(device))
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise UsageError(f"The device {device} is not available on this machine.")
     return chosen
@@ -26,15 +26,14 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     """`auto` is a half format only where the hardware multiplies in it: emulation is slower than float32."""
-    if precision in _FORMATS:
+    if str(precision) in _FORMATS:
         return _FORMATS[precision]
     if precision != "auto":
         raise UsageError(f"Unknown precision {precision!r}. Use auto, {', '.join(_FORMATS)}.")
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -4,11 +4,14 @@ import inspect
 import os
 import pkgutil
 import re
+import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
+from pseudotrack.teachers.weights import fetch_weights
 
 BUILT_IN = {
     "flow_warp": "pseudotrack.teachers.flow_warp:FlowWarp",
@@ -38,37 +41,58 @@ def load_tracker(name: storage.Url, weights: storage.Url | None = None, **option
     """
     tracker_class, student_file = resolve(os.fspath(name))
     given = {"weights": weights or student_file, **options}
-    parameters = inspect.signature(tracker_class).parameters
-    takes_anything = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    arguments = {}
-    for option, value in given.items():
-        if value is not None and (option in parameters or takes_anything):
-            arguments[option] = value
-        elif value is not None and option not in _COMMON_OPTIONS:
-            known = ", ".join(parameters) or "none"
-            raise UsageError(f"{storage.redact(name)} has no option {option!r}. Its options: {known}.")
+    arguments = _arguments(storage.redact(name), tracker_class, given)
+    # Our own trackers fetch their weights once their options are checked. A user's class gets a local file.
+    if "weights" in arguments and not hasattr(tracker_class, "official_weights"):
+        arguments["weights"] = fetch_weights(arguments["weights"])
     return tracker_class(**arguments)
 
 
 def resolve(name: str) -> tuple[type, str | None]:
     """The class behind a name and, if the name is a trained student, its weights file."""
-    plug_ins = (
-        {} if name in BUILT_IN else {each.name: each.value for each in entry_points(group=ENTRY_POINT_GROUP)}
+    if name in BUILT_IN:
+        return pkgutil.resolve_name(BUILT_IN[name]), None
+    plug_ins = {each.name: f"{each.module}:{each.attr}" for each in entry_points(group=ENTRY_POINT_GROUP)}
+    if name in plug_ins:
+        return _users_class(plug_ins[name]), None
+    if found := storage.info(name):
+        is_run = found["type"] == "directory"
+        file = storage.join(name, "student.safetensors") if is_run else storage.absolute(name)
+        return pkgutil.resolve_name(_TRAINED_STUDENT), file
+    if _IMPORT_PATH.fullmatch(name):
+        return _users_class(name), None
+    raise UsageError(
+        f"Unknown tracker {storage.redact(name)}. "
+        f"Give a trained student's file, module:Class or one of {', '.join([*BUILT_IN, *plug_ins])}."
     )
-    target = (BUILT_IN | plug_ins).get(name) or (name if _IMPORT_PATH.fullmatch(name) else None)
-    if target:
-        try:
-            return pkgutil.resolve_name(target), None
-        except (ImportError, AttributeError) as error:
-            raise UsageError(f"Cannot import the tracker {name}: {error}") from None
-    found = storage.info(name)
-    if found is None:
-        names = ", ".join([*BUILT_IN, *plug_ins])
-        raise UsageError(
-            f"Unknown tracker {storage.redact(name)}. "
-            f"Give a trained student's file, module:Class or one of {names}."
-        )
-    file = (
-        storage.join(name, "student.safetensors") if found["type"] == "directory" else storage.absolute(name)
-    )
-    return pkgutil.resolve_name(_TRAINED_STUDENT), file
+
+
+def _users_class(import_path: str) -> type:
+    # An installed command does not look in the current folder. Last in line, it shadows nothing.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(import_path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"Cannot import the tracker {import_path}: {error}") from None
+    # Checked before it is called, or a recipe could call any function with arguments of its choosing.
+    if not isinstance(found, type) or not callable(getattr(found, "track", None)):
+        raise UsageError(f"{import_path} is not a tracker: that is a class with a `track` method.")
+    return found
+
+
+def _arguments(name: str, tracker_class: type, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that the class takes, of those that were given a value."""
+    signature = inspect.signature(tracker_class)
+    takes_anything = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    arguments = {option: value for option, value in given.items() if value is not None}
+    for option in sorted(() if takes_anything else arguments.keys() - signature.parameters.keys()):
+        if option not in _COMMON_OPTIONS:
+            known = ", ".join(signature.parameters) or "none"
+            raise UsageError(f"{name} has no option {option!r}. Its options: {known}.")
+        del arguments[option]
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise UsageError(f"Cannot load {name}: {error}.") from None
+    return arguments

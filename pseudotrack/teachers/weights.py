@@ -2,19 +2,20 @@
 
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pseudotrack import storage
-from pseudotrack.errors import StorageError, UsageError
+from pseudotrack.errors import UsageError
 from pseudotrack.progress import progress
 
 _MEGABYTE = 1 << 20
-_CHUNK = 16 * _MEGABYTE
+_CONNECT_SECONDS, _STALL_SECONDS = 10, 60
+_HUB = "hf://"
 
 
 @dataclass(frozen=True)
@@ -22,27 +23,27 @@ class OfficialWeights:
     """A released checkpoint, at `hf://OWNER/REPO/FILE` on Hugging Face or at any other URL."""
 
     url: str
-    sha256: str | None = None
-
-    @property
-    def file_name(self) -> str:
-        return self.url.rpartition("/")[2]
 
 
 def fetch_weights(weights: storage.Url | None, official: OfficialWeights | None = None) -> Path:
-    """A local file that holds `weights`, or else the official checkpoint."""
-    if not weights and official is None:
+    """A local file that holds `weights`, or else the official checkpoint.
+
+    We add no retries to those of a store's own client: with no network, a job should say so at once.
+    """
+    if weights:
+        url = os.fspath(weights)
+    elif official:
+        url = official.url
+    else:
         raise UsageError("This tracker has no official weights: give a file or URL as `weights`.")
-    url = os.fspath(weights) if weights else official.url  # type: ignore[union-attr]
     try:
-        return _fetch(url, immutable=not weights, sha256=None if weights or not official else official.sha256)
-    except (OSError, StorageError) as error:
-        advice = f" Download {official.file_name} from {_browser_url(official.url)}, then" if official else ""
-        raise UsageError(
-            storage.redact(f"Cannot get the weights {url}: {_cause(error)}.{advice}")
-            + (" point" if official else " Point")
-            + " to a local copy with `weights` (in a teachers.pool entry or load_tracker, or --weights)."
-        ) from None
+        if storage.is_local(url):
+            return _local(url)
+        return _from_hub(url) if url.startswith(_HUB) else _from_store(url, may_change=bool(weights))
+    except UsageError:
+        raise
+    except Exception as error:  # each store's client has its own exception classes
+        raise UsageError(storage.redact(_explanation(url, error, official))) from None
 
 
 def file_sha256(path: Path) -> str:
@@ -52,86 +53,112 @@ def file_sha256(path: Path) -> str:
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pseudotrack"
-    return Path(os.environ.get("PSEUDOTRACK_CACHE") or default)
+    return Path(os.environ.get("PSEUDOTRACK_CACHE") or default).expanduser().absolute()
 
 
-def store_in_cache(path: Path, chunks: Iterable[bytes], sha256: str | None = None) -> None:
+def store_in_cache(path: Path, chunks: Iterable[bytes], sha256: str) -> None:
     """Write a cache entry that appears whole, and with the expected hash, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        staged = Path(folder) / path.name
+    with _staged(path) as staged:
         with staged.open("wb") as file:
             file.writelines(chunks)
-        if sha256 and file_sha256(staged) != sha256:
-            raise OSError("the download does not have the published SHA-256")
-        shutil.move(staged, path)
+        if file_sha256(staged) != sha256:
+            raise OSError(f"The copy of {path.name} does not have the original's SHA-256.")
 
 
-def _fetch(url: str, immutable: bool, sha256: str | None) -> Path:
-    if storage.is_local(url):
-        path = Path(storage.absolute(url))
-        if not path.is_file():
-            raise FileNotFoundError(path)
-        return path
-    if url.startswith("hf://"):
-        return _from_hub(url)
-    # A user's URL may be given new content, so its cache entry follows the store's version marks.
-    described = {} if immutable else _describe(url)
-    version = [described.get(mark) for mark in ("size", "ETag", "etag", "mtime", "Last-Modified")]
-    folder = hashlib.sha256(f"{storage.redact(url)} {version}".encode()).hexdigest()[:16]
-    path = cache_folder() / folder / storage.redact(url).rpartition("/")[2]
-    if not path.exists():
-        store_in_cache(path, _download(url, (described or _describe(url))["size"], path.name), sha256)
+@contextmanager
+def _staged(path: Path) -> Iterator[Path]:
+    """A place to write, which becomes `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        yield Path(folder) / path.name
+        (Path(folder) / path.name).replace(path)
+
+
+def _local(url: str) -> Path:
+    path = Path(storage.absolute(url))
+    path.open("rb").close()
     return path
 
 
-def _describe(url: str) -> dict:
-    described = storage.info(url)
-    if described is None:
-        raise FileNotFoundError(url)
-    return described
+def _from_store(url: str, may_change: bool) -> Path:
+    """A user's URL may be given new content, so its cache entry follows the store's version marks."""
+    from fsspec.callbacks import Callback
+
+    filesystem, remote = _filesystem(url)
+    described = filesystem.info(remote) if may_change else None
+    version = storage.stamp(described) if described else ""
+    path = cache_folder() / hashlib.sha256(f"{url} {version}".encode()).hexdigest()[:16] / _file_name(url)
+    if path.is_file():
+        return path
+    described = described or filesystem.info(remote)
+    if described["type"] == "directory":
+        raise IsADirectoryError
+    size, shown = described["size"] or 0, 0
+    with _staged(path) as staged, progress(f"Fetching {path.name}", size // _MEGABYTE, "MB") as advance:
+
+        def show(_total: int, received: int) -> None:
+            nonlocal shown
+            advance(received // _MEGABYTE - shown)
+            shown = received // _MEGABYTE
+
+        filesystem.get_file(remote, str(staged), callback=Callback(hooks={"progress": show}))
+        if size and staged.stat().st_size != size:
+            raise OSError(f"the download ended after {staged.stat().st_size} of {size} bytes")
+    return path
 
 
-def _download(url: str, size: int | None, name: str) -> Iterator[bytes]:
-    filesystem, path = storage.filesystem(url)
-    received = 0
-    # Block size 0 makes HTTP stream, so that a server without ranges will do.
-    options = {"block_size": 0} if url.startswith("http") else {}
-    with (
-        storage.retrying(url, lambda: filesystem.open(path, "rb", **options)) as file,
-        progress(f"Fetching {name}", (size or 0) // _MEGABYTE, "MB") as advance,
-    ):
-        while chunk := _read_chunk(file):
-            advance((received + len(chunk)) // _MEGABYTE - received // _MEGABYTE)
-            received += len(chunk)
-            yield chunk
-    if size and received != size:
-        raise OSError(f"the download ended after {received} of {size} bytes")
+def _filesystem(url: str) -> tuple[Any, str]:
+    if not url.startswith(("http://", "https://")):
+        return storage.filesystem(url)
+    import aiohttp
+    import fsspec
 
-
-def _read_chunk(file: Any) -> bytes:
-    try:
-        return file.read(_CHUNK)
-    except Exception as error:  # each store's client has its own exception classes
-        raise OSError(f"the download broke off ({error})") from None
+    # aiohttp would give up on any download after five minutes, and ignore the proxy variables.
+    patience = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_STALL_SECONDS)
+    return fsspec.filesystem("http", client_kwargs={"timeout": patience, "trust_env": True}), url
 
 
 def _from_hub(url: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    """Through Hugging Face's own client, and so with the user's token, mirror and cache."""
+    import huggingface_hub as hub
 
-    owner, repository, name = url.removeprefix("hf://").split("/", 2)
-    try:
-        return Path(hf_hub_download(f"{owner}/{repository}", name))
-    except Exception as error:  # the hub's errors and its HTTP client's share no base class
-        raise OSError(f"Hugging Face did not deliver it ({type(error).__name__})") from None
+    repository, name = _hub_file(url)
+    if isinstance(cached := hub.try_to_load_from_cache(repository, name), str):
+        return Path(cached)
+    # One try, where the download itself would knock on a closed door for half a minute.
+    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=_CONNECT_SECONDS)
+    return Path(hub.hf_hub_download(repository, name))
+
+
+def _hub_file(url: str) -> tuple[str, str]:
+    match url.removeprefix(_HUB).split("/", 2):
+        case owner, repository, name:
+            return f"{owner}/{repository}", name
+    raise UsageError(f"Weights on Hugging Face are named hf://OWNER/REPO/FILE, not {storage.redact(url)}.")
 
 
 def _browser_url(url: str) -> str:
-    if not url.startswith("hf://"):
-        return url
-    owner, repository, name = url.removeprefix("hf://").split("/", 2)
-    return f"https://huggingface.co/{owner}/{repository}/resolve/main/{name}"
+    return (
+        "https://huggingface.co/{}/resolve/main/{}".format(*_hub_file(url)) if url.startswith(_HUB) else url
+    )
 
 
-def _cause(error: Exception) -> str:
-    return "not found" if isinstance(error, FileNotFoundError) else str(error).rstrip(".")
+def _file_name(url: str) -> str:
+    return Path(url.partition("?")[0]).name
+
+
+def _explanation(url: str, error: BaseException, official: OfficialWeights | None) -> str:
+    if isinstance(error, FileNotFoundError) and url.startswith("http"):
+        error = error.__cause__ or error  # fsspec calls every failed request "not found"
+    plain = {FileNotFoundError: "not found", IsADirectoryError: "it is a folder"}
+    cause = plain.get(type(error)) or str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    # What was asked for on the hub may be another checkpoint than the default one.
+    if url.startswith(_HUB):
+        official = OfficialWeights(url)
+    advice = "Point"
+    if official and not storage.is_local(official.url):
+        advice = f"Download {_file_name(official.url)} from {_browser_url(official.url)} and point"
+    return (
+        f"Cannot get the weights {url} ({cause}). {advice} to a local copy with `weights` "
+        "(in a teachers.pool entry or load_tracker, or --weights)."
+    )

@@ -1,0 +1,65 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from pseudotrack.networks.layers import blockwise, resize_frames, tanh_gelu
+from pseudotrack.networks.winograd import WinogradConv, use_winograd
+
+
+@given(st.integers(1, 40), st.integers(1, 1 << 22))
+def test_blocks_cover_every_item_in_order_within_the_budget(count, item_size):
+    items, sizes = torch.arange(count), []
+
+    def combine(first, second):
+        sizes.append(len(first))
+        return first + second
+
+    assert torch.equal(blockwise(combine, items, 100 * items, item_size=item_size), 101 * items)
+    assert max(sizes) == 1 or max(sizes) * item_size <= 1 << 21
+
+
+def test_the_fast_gelu_is_pytorchs():
+    values = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e20, 1e20])])
+    torch.testing.assert_close(tanh_gelu(values), F.gelu(values, approximate="tanh"))
+
+
+def test_frames_are_resized_edge_to_edge_as_opencv_does():
+    frames = np.random.default_rng(0).integers(256, size=(2, 30, 44, 3), dtype=np.uint8)
+    expected = [cv2.resize(np.float32(frame / 255), (32, 48)) for frame in frames]
+    resized = resize_frames(torch.from_numpy(frames), (48, 32))
+    np.testing.assert_allclose(resized.permute(0, 2, 3, 1), expected, atol=1e-5)
+
+
+@given(st.integers(1, 3), st.integers(1, 70), st.integers(1, 70), st.booleans())
+def test_winograd_equals_the_direct_convolution(count, height, width, bias):
+    torch.manual_seed(0)
+    direct, maps = nn.Conv2d(5, 7, 3, padding=1, bias=bias), torch.randn(count, 5, height, width)
+    with torch.no_grad():
+        torch.testing.assert_close(WinogradConv(direct)(maps), direct(maps), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"stride": 2},
+        {"padding": 0},
+        {"dilation": 2},
+        {"groups": 2},
+        {"padding_mode": "reflect"},
+        {"out_channels": 8},
+    ],
+)
+def test_only_plain_wide_convolutions_are_replaced_and_names_stay(other):
+    plain = {"in_channels": 64, "out_channels": 64, "kernel_size": 3, "padding": 1}
+    network = nn.Sequential(nn.Sequential(nn.Conv2d(**plain)), nn.Conv2d(**plain | other))
+    names = list(network.state_dict())
+
+    use_winograd(network)
+
+    assert (type(network[0][0]), type(network[1])) == (WinogradConv, nn.Conv2d)
+    assert list(network.state_dict()) == names
