@@ -8,10 +8,11 @@ import numpy as np
 
 from pseudotrack.teachers.images import inside
 from pseudotrack.teachers.optical_flow import FlowClip
-from pseudotrack.teachers.templates import Templates, poses_at, search, search_patches
+from pseudotrack.teachers.patch_grid import poses_at
+from pseudotrack.teachers.templates import Templates, search, search_patches
 
 _FAR_GAPS = (4, 16)
-_DOUBTFUL = 0.1  # mismatch with the query from which places other than the nearest flow's are tried
+_DOUBTFUL = 0.15  # mismatch with the query from which places other than the nearest flow's are tried
 _LOST = 0.25  # and from which the point is also looked for where it was last seen
 _SAME_PLACE = 0.7  # pixels
 
@@ -27,7 +28,7 @@ class Chains:
     """The tracks of N points through T frames, with the evidence for each place."""
 
     def __init__(self, clip: FlowClip, frame_count: int, own: np.ndarray, xy: np.ndarray) -> None:
-        """`own` (N,) is each query's frame, in rising order, and `xy` (N, 2) its place at the working size."""
+        """`own` (N,) is each query's frame, in rising order, and `xy` (N, 2) its place in the clip."""
         self._clip, self._own, self._start = clip, own, poses_at(xy)
         self.poses = np.tile(self._start, (frame_count, 1, 1, 1))
         shape = (frame_count, len(own))
@@ -43,7 +44,7 @@ class Chains:
         self._looks, self._patches = Templates.joined(looks), np.concatenate(patches)
 
     def extend(self, t: int, direction: int) -> None:
-        """Place in frame `t` the points that reach it going forwards (1) or backwards (-1) from their query."""
+        """Place in frame `t` the points that reach it forwards (1) or backwards (-1) from their query."""
         age = (t - self._own) * direction
         points = np.flatnonzero(age > 0)
         if not len(points):

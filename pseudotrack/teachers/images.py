@@ -10,7 +10,6 @@ from pseudotrack.tracks import Size
 
 SMALLEST_SIDE = 32
 _DEFAULT_PIXELS = 384 * 512
-_REMAP_ROWS = 32_000  # OpenCV's remap takes fewer than 32,767
 
 
 def size_within(size: Size, pixels: int) -> Size:
@@ -38,20 +37,12 @@ def grey(frame: np.ndarray, size: Size) -> np.ndarray:
     return resized(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), size)
 
 
+def padded_colour(frame: np.ndarray, size: Size) -> np.ndarray:
+    """(H, W, 4) uint8 at `size`. OpenCV samples four channels nearly twice as fast as three."""
+    return cv2.cvtColor(resized(frame, size), cv2.COLOR_RGB2RGBA)
+
+
 def inside(xy: np.ndarray, size: Size) -> np.ndarray:
     """Whether positions (..., 2) lie on the image."""
     x, y = xy[..., 0], xy[..., 1]
     return (x >= -0.5) & (x <= size[1] - 0.5) & (y >= -0.5) & (y <= size[0] - 0.5)
-
-
-def sample(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
-    """Bilinear samples (N, P[, C]) at float32 positions (N, P, 2). The image's edge is repeated outwards."""
-    if len(xy) > _REMAP_ROWS:
-        return np.concatenate([sample(image, xy[:_REMAP_ROWS]), sample(image, xy[_REMAP_ROWS:])])
-    return cv2.remap(image, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-
-def square(radius: int, step: float = 1.0) -> np.ndarray:
-    """The offsets (P, 2) of a patch's samples from its centre, row by row."""
-    side = np.arange(-radius, radius + 1, dtype=np.float32) * step
-    return np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)

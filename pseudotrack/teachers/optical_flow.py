@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pseudotrack.teachers.images import resized, sample, size_within
+from pseudotrack.teachers.images import padded_colour, resized, size_within
 from pseudotrack.tracks import Size, rescale
 
 # Flow only proposes places, which are then aligned at the full size, so it can be coarse.
@@ -18,7 +18,7 @@ class FlowClip:
     def __init__(self, frames: np.ndarray, size: Size) -> None:
         self.size = size
         # These close over each other and not over `self`, so their memory goes as soon as the clip does.
-        self.image = image = lru_cache(_KEPT_FRAMES)(lambda t: resized(np.ascontiguousarray(frames[t]), size))
+        self.image = image = lru_cache(_KEPT_FRAMES)(lambda t: padded_colour(frames[t], size))
         self.smooth = lru_cache(4)(lambda t: cv2.GaussianBlur(image(t), (3, 3), 0))
         grey = lru_cache(2 * _KEPT_FRAMES)(lambda t, pixels: _small_grey(image(t), pixels))
         solvers = {pixels: _solver() for pixels in (_NEAR_PIXELS, _FAR_PIXELS)}
@@ -34,11 +34,12 @@ class FlowClip:
         """Where the flow takes positions (N, 2) of one frame in another."""
         flow = self._flow(source, target)
         small = rescale(xy, self.size, flow.shape[:2])[:, None]
-        return rescale(small + sample(flow, small), flow.shape[:2], self.size)[:, 0]
+        moves = cv2.remap(flow, small, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return rescale(small + moves, flow.shape[:2], self.size)[:, 0]
 
 
 def _small_grey(image: np.ndarray, pixels: int) -> np.ndarray:
-    return resized(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size_within(image.shape[:2], pixels))
+    return resized(cv2.cvtColor(image, cv2.COLOR_RGBA2GRAY), size_within(image.shape[:2], pixels))
 
 
 def _solver() -> cv2.DISOpticalFlow:
