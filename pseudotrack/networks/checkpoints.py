@@ -2,8 +2,9 @@
 
 import pickle
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -23,17 +24,26 @@ def is_safetensors(path: Path) -> bool:
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """The tensors of a safetensors or `torch.save` file, less the wrappings that training scripts add."""
+    return named_tensors(read_checkpoint(path), path)
+
+
+def read_checkpoint(path: Path, stand_ins: Mapping[str, Callable] | None = None) -> Any:
+    """All that a file holds. `stand_ins` are inert objects that replace pickled classes, by name."""
+    allowed: list = [(stand_in, name) for name, stand_in in (stand_ins or {}).items()]
     try:
         if is_safetensors(path):
-            content = safetensors.torch.load_file(path)
-        else:
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(allowed):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
         raise UsageError(
             f"{path} holds more than tensors. Loading it could run code, so it is refused."
         ) from None
     except (RuntimeError, OSError, safetensors.SafetensorError):
         raise UsageError(f"{path} is not a whole safetensors or torch.save file.") from None
+
+
+def named_tensors(content: Any, path: Path) -> dict[str, Tensor]:
     if isinstance(content, Mapping) and isinstance(content.get("model"), Mapping):
         content = content["model"]
     if not isinstance(content, Mapping) or not all(

@@ -11,7 +11,7 @@ from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.teachers.weights import fetch_weights
+from pseudotrack.teachers.weights import HUB, fetch_weights
 
 BUILT_IN = {
     "flow_warp": "pseudotrack.teachers.flow_warp:FlowWarp",
@@ -55,6 +55,8 @@ def resolve(name: str) -> tuple[type, str | None]:
     plug_ins = {each.name: f"{each.module}:{each.attr}" for each in entry_points(group=ENTRY_POINT_GROUP)}
     if name in plug_ins:
         return _users_class(plug_ins[name]), None
+    if name.startswith(HUB):
+        return pkgutil.resolve_name(_TRAINED_STUDENT), name
     if found := storage.info(name):
         is_run = found["type"] == "directory"
         file = storage.join(name, "student.safetensors") if is_run else storage.absolute(name)

@@ -15,7 +15,7 @@ from pseudotrack.progress import progress
 
 _MEGABYTE = 1 << 20
 _CONNECT_SECONDS, _STALL_SECONDS = 10, 60
-_HUB = "hf://"
+HUB = "hf://"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def fetch_weights(weights: storage.Url | None, official: OfficialWeights | None 
     try:
         if storage.is_local(url):
             return _local(url)
-        return _from_hub(url) if url.startswith(_HUB) else _from_store(url, may_change=bool(weights))
+        return _from_hub(url) if url.startswith(HUB) else _from_store(url, may_change=bool(weights))
     except UsageError:
         raise
     except Exception as error:  # each store's client has its own exception classes
@@ -131,16 +131,14 @@ def _from_hub(url: str) -> Path:
 
 
 def _hub_file(url: str) -> tuple[str, str]:
-    match url.removeprefix(_HUB).split("/", 2):
+    match url.removeprefix(HUB).split("/", 2):
         case owner, repository, name:
             return f"{owner}/{repository}", name
     raise UsageError(f"Weights on Hugging Face are named hf://OWNER/REPO/FILE, not {storage.redact(url)}.")
 
 
 def _browser_url(url: str) -> str:
-    return (
-        "https://huggingface.co/{}/resolve/main/{}".format(*_hub_file(url)) if url.startswith(_HUB) else url
-    )
+    return "https://huggingface.co/{}/resolve/main/{}".format(*_hub_file(url)) if url.startswith(HUB) else url
 
 
 def _file_name(url: str) -> str:
@@ -153,7 +151,7 @@ def _explanation(url: str, error: BaseException, official: OfficialWeights | Non
     plain = {FileNotFoundError: "not found", IsADirectoryError: "it is a folder"}
     cause = plain.get(type(error)) or str(error).partition("\n")[0].rstrip(".") or type(error).__name__
     # What was asked for on the hub may be another checkpoint than the default one.
-    if url.startswith(_HUB):
+    if url.startswith(HUB):
         official = OfficialWeights(url)
     advice = "Point"
     if official and not storage.is_local(official.url):

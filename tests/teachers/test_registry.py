@@ -84,6 +84,7 @@ def test_a_users_class_gets_its_weights_as_a_local_file(bucket):
         ("lab_tracker:Drif", {}, "Cannot import"),
         ("lab_trakker:Drift", {}, "No module named 'lab_trakker'"),
         ("lucas_kanade", {"weights": "lab_tracker.py"}, "no option 'weights'"),
+        ("hf://lab/tracker/student.pth", {}, "Download student.pth from"),  # the tests run offline
         ("student.safetensors", {}, "Unknown tracker student.safetensors"),
     ],
 )
