@@ -45,8 +45,11 @@ class Tapir(NeuralTracker):
         if not isinstance(softmax_temperature, int | float) or not 0 < softmax_temperature < math.inf:
             raise UsageError(f"softmax_temperature must be a number above 0, not {softmax_temperature!r}.")
         super().__init__(weights, device, precision)
-        network = load_tapir(read_tensors(self.weights_path), self.variant, softmax_temperature)
-        self.network = freeze(network, self.device, self.dtype)
+        self.network = load_tapir(read_tensors(self.weights_path), self.variant, softmax_temperature)
+        freeze(self.network.backbone, self.device, self.dtype)
+        freeze(self.network.mixer, self.device, self.dtype)
+        # It is a small share of the work, and rounding makes its arg-max jump across the frame.
+        freeze(self.network.matcher, self.device, torch.float32)
 
     @torch.inference_mode()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:

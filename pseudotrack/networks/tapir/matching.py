@@ -22,17 +22,17 @@ class Matcher(nn.Module):
     def forward(self, maps: Tensor, templates: Tensor) -> Tensor:
         """Find templates (N, C) in maps (T, h, w, C).
 
-        Returns (N, T, 4) float32: x and y as shares of the width and height, then TAPIR's two logits.
+        Returns (N, T, 4): x and y as shares of the width and height, then TAPIR's two logits.
         """
         count, height, width, _ = maps.shape
-        costs = (templates.to(maps.dtype) @ maps.flatten(0, 2).T).view(-1, height, width, 1)
+        costs = (templates @ maps.flatten(0, 2).T).view(-1, height, width, 1)
         matches = blockwise(self._match, costs.permute(0, 3, 1, 2), item_size=4 * _HIDDEN * height * width)
         return matches.view(-1, count, 4)
 
     def _match(self, costs: Tensor) -> Tensor:
         hidden = self.embed(costs).relu_()
         logits = self.judge(self.summarise(pad_far_sides(hidden)).relu_().mean((2, 3)))
-        return torch.cat([_peak(self.softmax_factor * self.heat(hidden)[:, 0].float()), logits.float()], -1)
+        return torch.cat([_peak(self.softmax_factor * self.heat(hidden)[:, 0]), logits], -1)
 
 
 def _peak(heat: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ class TapirNetwork(nn.Module):
             maps = self._maps(frames, pass_size)
             templates = torch.cat([_query_features(each, queries) for each in maps[:2]], -1)
             if estimate is None:
-                estimate = self._first_estimate(maps[1], templates, queries)
+                estimate = self._first_estimate(maps[1].float(), templates, queries)
             passes.append(self._refine(maps, templates, estimate, pass_size, iterations))
             estimate = torch.cat([passes[-1][..., :2], estimate[..., 2:]], -1)
         return torch.stack(passes).mean(0)
