@@ -1,5 +1,6 @@
 """TensorBoard logs in a run folder on any store."""
 
+import math
 import tempfile
 import uuid
 from collections.abc import Mapping
@@ -23,9 +24,9 @@ class Board:
             flush_secs=10,
         )
 
-    def add(self, step: int, group: str, values: Mapping[str, float | None]) -> None:
+    def add(self, step: int, group: str, values: Mapping[str, float]) -> None:
         for name, value in values.items():
-            if value is not None:
+            if math.isfinite(value):
                 self._writer.add_scalar(f"{group}/{name}", value, step)
 
     def flush(self) -> None:

@@ -37,10 +37,9 @@ class FineTuning:
         network.visibility_head.requires_grad_(not self.settings.freeze_visibility)
         examples = Examples(self, folder, card.resolution, network.causal)
 
-        def validate(tracker: Tracker) -> dict[str, Any]:
-            found = validation.on_clips(
-                tracker, self._validation_clips(), held_out=bool(self.split["sources"])
-            )
+        def validate(tracker: Tracker, step: int) -> dict[str, Any]:
+            held_out = bool(self.split["sources"])
+            found = validation.on_clips(tracker, self._validation_clips(), held_out, folder.examples(step))
             found |= validation.on_scenes(tracker, self.settings.clips_per_validation, card.resolution)
             if self.settings.annotations:
                 found["annotations"] = validation.scores(tracker, read_benchmark(self.settings.annotations))

@@ -15,6 +15,7 @@ from pseudotrack.networks.cotracker.base import Targets, TrackingNetwork
 from pseudotrack.networks.precision import autocast, choose_dtype
 from pseudotrack.student import losses
 from pseudotrack.student.batches import Batch
+from pseudotrack.student.muon import Muon
 from pseudotrack.student.team import Team
 
 TERMS = (*losses.TERMS, "auxiliary", "holding")
@@ -44,8 +45,12 @@ class Learner:
         self._starting = copy.deepcopy(network).requires_grad_(False) if hold_visibility else None
         self._dtype = choose_dtype(settings.precision, team.device)
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._optimiser = torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
-        self._scaler = torch.amp.GradScaler(team.device.type, enabled=self._dtype == torch.float16)
+        self._optimiser = (
+            Muon(network, settings.weight_decay)
+            if settings.optimiser == "muon"
+            else torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
+        )
+        self._scaler = torch.amp.GradScaler(team.device.type, 1024, enabled=self._dtype == torch.float16)
         self._shared = DistributedDataParallel(network, broadcast_buffers=False) if team.size > 1 else None
 
     def accumulate(self, batches: Sequence[Batch], last: bool) -> Tensor:
@@ -63,7 +68,8 @@ class Learner:
 
     def update(self, step: int) -> float:
         """Apply the accumulated gradient, unless it is not finite, and return its norm."""
-        self._optimiser.param_groups[0]["lr"] = learning_rate(step, self._settings)
+        for group in self._optimiser.param_groups:
+            group["lr"] = learning_rate(step, self._settings)
         self._scaler.unscale_(self._optimiser)
         norm = torch.nn.utils.clip_grad_norm_(self._trained, self._settings.gradient_limit).item()
         if math.isfinite(norm):

@@ -27,7 +27,7 @@ STAGES = ("waiting for data", "forward and backward", "validation", "checkpoints
 # Told each step's number and loss; answers whether the run should save and stop.
 Watcher = Callable[[int, float], bool]
 
-_MOST_SKIPPED_IN_A_ROW = 25  # float16 skips up to 16 steps while it finds its loss scale
+_MOST_SKIPPED_IN_A_ROW = 25  # float16 skips a few while it finds its loss scale
 
 
 @dataclass(frozen=True)

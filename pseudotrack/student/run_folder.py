@@ -25,6 +25,9 @@ class RunFolder:
     def snapshot(self, step: int) -> str:
         return storage.join(self.url, "snapshots", f"step-{step:06d}.safetensors")
 
+    def examples(self, step: int) -> str:
+        return storage.join(self.url, "examples", f"step-{step:06d}.npz")
+
     def check(self, identity: Mapping[str, Any]) -> None:
         """Refuse a folder that holds something else, or a run that `identity` does not describe."""
         found = storage.info(self.url)

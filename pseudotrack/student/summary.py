@@ -33,6 +33,7 @@ def conclude(history: History, folder: RunFolder, task: Task) -> None:
         "outcome": outcome(changes),
         "verdict": verdict(changes, chosen["step"], history.step),
         "changes": changes,
+        "examples_held_out": "pseudo_labels" in chosen,
         "seconds": history.seconds,
         "bottleneck": max(history.seconds, key=history.seconds.__getitem__),
         "data_wait_share": history.seconds["waiting for data"] / sum(history.seconds.values()),
@@ -47,7 +48,11 @@ def choose(validations: Sequence[Validation]) -> Validation:
     """The last, unless the user's annotations favour an earlier one. No other evidence is good enough."""
     if "annotations" not in validations[-1]:
         return validations[-1]
-    return max(reversed(validations), key=lambda each: np.nan_to_num(each["annotations"]["aj"]))
+    return max(reversed(validations), key=_merit)
+
+
+def _merit(validation: Validation) -> list[float]:
+    return [np.nan_to_num(validation["annotations"][figure]) for figure in ("aj", "delta_avg")]
 
 
 def changes_between(start: Validation, end: Validation) -> dict[str, Any]:

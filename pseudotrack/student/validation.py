@@ -1,11 +1,13 @@
 """The kinds of evidence on which a network is scored while it trains. Shares are in percent."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from pseudotrack import storage
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.evaluation import metrics
 from pseudotrack.evaluation.annotated import AnnotatedVideo
@@ -19,6 +21,7 @@ from pseudotrack.tracks import Size, Tracks, rescale
 Figures = dict[str, float]
 
 _SCENE_FRAMES, _POINTS = 12, 64
+_EXAMPLES = 3
 _RETURNED_WITHIN = 4  # pixels of the clip
 
 
@@ -38,13 +41,27 @@ def on_scenes(tracker: Tracker, count: int, size: Size) -> dict[str, Any]:
     return {"synthetic": scores(tracker, videos)} if count else {}
 
 
-def on_clips(tracker: Tracker, samples: Iterable[Sample], held_out: bool) -> dict[str, Any]:
-    """The cycle error and, if the clips were `held_out`, the agreement with their teachers."""
+def on_clips(
+    tracker: Tracker, samples: Iterable[Sample], held_out: bool, examples_url: str
+) -> dict[str, Any]:
+    """The cycle error and, if the clips were `held_out`, the agreement with their teachers.
+
+    The tracks of the first few clips go to `examples_url`, so that a report need not run the network.
+    """
+    examples: dict[str, Any] = {}
     found: dict[str, dict[str, list[Figures]]] = defaultdict(lambda: defaultdict(list))
-    for sample in samples:
+    for number, sample in enumerate(samples):
         points = generator(0, "validation", sample.key).permutation(len(sample.queries))[:_POINTS]
         queries = sample.queries[points]
         tracks = tracker.track(sample.frames, queries)
+        if number < _EXAMPLES:
+            arrays = {
+                "queries": queries,
+                "xy": tracks.xy,
+                "visible": tracks.visible,
+                "confidence": tracks.confidence,
+            }
+            examples |= {f"{sample.key}.{name}": array for name, array in arrays.items()}
         errors = cycle_error(tracker, sample.frames, queries, tracks)
         measured = errors[np.isfinite(errors)]
         # The share is of all points, so that calling the hard ones hidden does not raise it.
@@ -54,6 +71,9 @@ def on_clips(tracker: Tracker, samples: Iterable[Sample], held_out: bool) -> dic
         for labels in sample.labels.values() if held_out else ():
             agreement = _agreement(tracks, labels[:, points], queries, sample.frames.shape[1:3])
             found["pseudo_labels"][sample.source].append(agreement)
+    if examples:
+        np.savez(file := io.BytesIO(), **examples)
+        storage.write_bytes(examples_url, file.getvalue())
     # Clips of one video are not independent evidence, so each video counts once.
     by_video = {
         kind: {name: _mean(clips) for name, clips in videos.items()} for kind, videos in found.items()

@@ -1,0 +1,192 @@
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from pseudotrack import load_tracker, storage, train
+from pseudotrack.errors import PseudotrackError, UsageError
+from pseudotrack.student import losses
+from pseudotrack.student.jobs import check_training
+from pseudotrack.tracks import TrackerInfo
+from tests.made_dataset import make_dataset
+from tests.student.small import arguments, recipe, same, weights, write_start
+
+
+def gradient(run):
+    """Adam's running mean. The weights would not do: Adam makes a whole step of mere rounding noise."""
+    state = torch.load(run / "checkpoint.pt")["optimiser"]["state"]
+    return torch.cat([each["exp_avg"].flatten() for each in state.values()])
+
+
+def assert_same_gradient(first, second):
+    assert (gradient(first) - gradient(second)).norm() < 1e-3 * gradient(first).norm()
+
+
+@pytest.mark.parametrize("architecture", ["tiny", "cotracker3_offline", "cotracker3_online"])
+def test_the_visibility_head_stays_bit_identical_while_the_rest_moves(tmp_path, architecture):
+    start = write_start(tmp_path / "start.safetensors", architecture)
+    dataset = make_dataset(tmp_path / "dataset", videos=1, frames=20)
+    config = recipe(start, steps=2, frames=20, weight_decay=0.1, synthetic_share=0.5, hold_visibility=1.0)
+    train([dataset], tmp_path / "run", config)
+    before, after = load_tracker(start).network, load_tracker(tmp_path / "run").network
+    assert same(before.visibility_head.state_dict(), after.visibility_head.state_dict())
+    head = set(before.visibility_head.parameters())
+    pairs = zip(before.parameters(), after.parameters(), strict=True)
+    assert not any(old.equal(new) for old, new in pairs if old not in head and old.dim() > 1)
+
+
+def test_a_free_head_moves(tmp_path, start, dataset):
+    train(dataset, tmp_path, recipe(start, steps=1, freeze_visibility=False))
+    before, after = (load_tracker(each).network.visibility_head for each in (start, tmp_path))
+    assert not same(before.state_dict(), after.state_dict())
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, start, dataset, finished, stop_after):
+    stop_after(2, train, dataset, tmp_path, recipe(start))
+    assert not (tmp_path / "student.safetensors").exists()
+    summary = train(dataset, tmp_path, recipe(start, loader_threads=5))
+    assert same(weights(tmp_path), weights(finished))
+    assert summary["loss_curve"] == json.loads((finished / "summary.json").read_text())["loss_curve"]
+
+
+def test_the_same_call_on_a_finished_run_changes_nothing(start, dataset, finished):
+    before = {path: path.stat().st_mtime_ns for path in finished.rglob("*.*")}
+    assert train(dataset, finished, recipe(start)) == json.loads((finished / "summary.json").read_text())
+    assert {path: path.stat().st_mtime_ns for path in finished.rglob("*.*")} == before
+
+
+def test_dataset_and_run_may_be_in_a_bucket(tmp_path, bucket, start, finished, stop_after):
+    dataset = make_dataset(f"{bucket}/dataset", teachers=("first", "second"))
+    stop_after(3, train, dataset, f"{bucket}/run", recipe(start))
+    summary = train(dataset, f"{bucket}/run", recipe(start))
+    (tmp_path / "student.safetensors").write_bytes(storage.read_bytes(summary["student"]))
+    assert same(weights(tmp_path), weights(finished))
+    assert len(storage.listing(f"{bucket}/run/tensorboard")) == 2
+
+
+def test_a_batch_of_mixed_shapes_equals_accumulation(tmp_path, start):
+    datasets = [
+        make_dataset(tmp_path / "wide", videos=1),
+        make_dataset(tmp_path / "tall", videos=1, size=(96, 64), frames=3, points=5),
+    ]
+    train(datasets, tmp_path / "batch", recipe(start, steps=1, batch_size=4, gradient_limit=1e6))
+    train(datasets, tmp_path / "passes", recipe(start, steps=1, accumulation=4, gradient_limit=1e6))
+    assert_same_gradient(tmp_path / "batch", tmp_path / "passes")
+
+
+def test_activation_checkpointing_changes_no_result(tmp_path, start, dataset, finished):
+    train(dataset, tmp_path, recipe(start, activation_checkpointing=True))
+    assert_same_gradient(tmp_path, finished)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_follows_float32(tmp_path, start, dataset, finished, precision):
+    summary = train(dataset, tmp_path, recipe(start, precision=precision, steps=2))
+    exact = json.loads((finished / "summary.json").read_text())["loss_curve"][0]["loss"]
+    assert summary["loss_curve"][0]["loss"] == pytest.approx(exact, rel=0.05)
+    assert summary["loss_curve"][0]["loss"] != exact
+    assert all(each.dtype == torch.float32 and each.isfinite().all() for each in weights(tmp_path).values())
+
+
+def test_gradients_that_are_never_finite_fail_the_run(tmp_path, start, dataset, monkeypatch):
+    real = losses.tracking_losses
+    monkeypatch.setattr(losses, "tracking_losses", lambda *arguments: real(*arguments) * np.nan)
+    with pytest.raises(PseudotrackError, match="not finite"):
+        train(dataset, tmp_path, recipe(start, checkpoint_seconds=0))
+    assert all(each.isfinite().all() for each in torch.load(tmp_path / "checkpoint.pt")["network"].values())
+
+
+def test_a_restricted_teacher_restricts_the_student(tmp_path, start, finished):
+    dataset = make_dataset(
+        tmp_path / "dataset", videos=1, info=TrackerInfo("CC-BY-NC-4.0", commercial_use=False)
+    )
+    train(dataset, tmp_path / "run", recipe(start, steps=1))
+    info = load_tracker(tmp_path / "run").info
+    assert (info.licence, info.commercial_use) == ("Apache-2.0 AND CC-BY-NC-4.0", False)
+    assert load_tracker(finished).info.commercial_use
+
+
+@pytest.mark.parametrize(
+    "change", [{"steps": 5}, {"learning_rate": 0.1}, {"filter": "frames > 1"}, {"options": {"iterations": 1}}]
+)
+def test_a_changed_recipe_is_refused_by_name(start, dataset, finished, change):
+    with pytest.raises(UsageError, match=f"student.{next(iter(change))}: "):
+        train(dataset, finished, recipe(start, **change))
+    with pytest.raises(UsageError, match="another recipe"):
+        check_training(finished, recipe(start, **change))
+
+
+def test_other_data_or_other_starting_weights_are_refused(tmp_path, dataset):
+    start = write_start(tmp_path / "start.safetensors")
+    train(dataset, tmp_path / "run", recipe(start, steps=1))
+    with pytest.raises(UsageError, match="datasets: "):
+        train(make_dataset(tmp_path / "other", videos=1), tmp_path / "run", recipe(start, steps=1))
+    shutil.copy(tmp_path / "run/student.safetensors", start)
+    with pytest.raises(UsageError, match="starting weights: "):
+        train(dataset, tmp_path / "run", recipe(start, steps=1))
+
+
+def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, start, dataset):
+    (tmp_path / "notes.txt").write_text("mine")
+    for out, message in [
+        (tmp_path, "something else"),
+        (tmp_path / "notes.txt", "is a file"),
+        (dataset, "else"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            train(dataset, out, recipe(start))
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"init": "lucas_kanade"}, "cannot be a student"),
+        ({"init": "no_such_tracker"}, "Unknown tracker"),
+        ({"annotations": "/no/such/folder"}, "/no/such/folder"),
+        ({"filter": "frames > 99"}, "None of the 6 clips"),
+        ({"dataset_weights": [1, 2]}, "one weight for each"),
+        ({"crop": [64]}, "student.crop"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(tmp_path, start, dataset, change, message):
+    with pytest.raises(UsageError, match=message):
+        train(dataset, tmp_path / "run", recipe(start, **change))
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("damage", ["cut", "altered", "missing"])
+def test_a_damaged_shard_stops_training_by_name(tmp_path, start, damage):
+    dataset = make_dataset(tmp_path / "dataset", videos=1)
+    [shard] = Path(dataset).glob("shards/*.tar")
+    content = shard.read_bytes()
+    shard.unlink()
+    if damage != "missing":
+        shard.write_bytes(
+            content[: len(content) // 2] if damage == "cut" else content.replace(b"JFIF", b"JFIX")
+        )
+    with pytest.raises(PseudotrackError, match=shard.name):
+        train(dataset, tmp_path / "run", recipe(start))
+    assert not (tmp_path / "run/student.safetensors").exists()
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path, start, dataset, stop_after):
+    class Touching:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "touched",)
+
+    stop_after(1, train, dataset, tmp_path / "run", recipe(start))
+    torch.save(Touching(), tmp_path / "run/checkpoint.pt", pickle_module=pickle)
+    with pytest.raises(PseudotrackError, match=r"checkpoint\.pt is damaged"):
+        train(dataset, tmp_path / "run", recipe(start))
+    assert not (tmp_path / "touched").exists()
+
+
+def test_the_command_says_what_it_made_and_what_it_does_not_know(cli, tmp_path, start, dataset):
+    result = cli("train", dataset, "--out", tmp_path, *arguments(recipe(start, validation_clips=1)))
+    for expected in (str(tmp_path / "student.safetensors"), "Bottleneck", "is not known", "not accuracy"):
+        assert expected in result.stdout

@@ -1,0 +1,122 @@
+"""Real processes: killed drivers and workers, torchrun and Ray Train."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+
+from pseudotrack import train
+from tests.made_dataset import make_dataset
+from tests.student.small import arguments, recipe, same, weights
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds its child processes through /proc")
+
+
+@cache
+def loopback_only():
+    """A command prefix for a network namespace of its own: torch's rendezvous listens on every interface."""
+    for flags in ("-n", "-rn"):
+        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        with suppress(FileNotFoundError):
+            if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
+                return prefix
+    return []
+
+
+@contextmanager
+def training(dataset, run, config, launcher=()):
+    command = [sys.executable, *launcher, "-m", "pseudotrack", "train", dataset, "--out", run, "--json"]
+    with subprocess.Popen(
+        [*loopback_only(), *map(str, command), *arguments(config)],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "RAY_worker_niceness": "0"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            for pid in [*descendants(process.pid), process.pid] if process.poll() is None else ():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def descendants(pid):
+    children = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            children += map(int, listing.read_text().split())
+    return [each for child in children for each in (child, *descendants(child))]
+
+
+def title(pid):
+    """Empty for a process that has ended."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text()
+    return ""
+
+
+def saved_step(run):
+    path = run / "checkpoint.pt"
+    return json.loads(torch.load(path)["history"])["step"] if path.exists() else -1
+
+
+def wait_for_step(step, run, process):
+    while saved_step(run) < step:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.1)
+
+
+def test_a_killed_driver_resumes_to_the_same_weights(tmp_path, start, dataset):
+    config = recipe(start, steps=30, checkpoint_seconds=0)
+    with training(dataset, tmp_path / "killed", config) as process:
+        wait_for_step(2, tmp_path / "killed", process)
+        process.kill()
+    assert saved_step(tmp_path / "killed") < 30
+    for run in ("killed", "whole"):
+        train(dataset, tmp_path / run, recipe(start, steps=30))
+    assert same(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+
+
+def test_two_torchrun_ranks_on_one_clip_carry_on_from_one_worker_with_twice_the_accumulation(
+    tmp_path, start, stop_after
+):
+    dataset = make_dataset(tmp_path / "dataset", videos=1, clips=1)
+    train(dataset, tmp_path / "alone", recipe(start, accumulation=2))
+    stop_after(1, train, dataset, tmp_path / "shared", recipe(start, accumulation=2))
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    with training(dataset, tmp_path / "shared", recipe(start), torchrun) as process:
+        output, errors = process.communicate()
+    assert process.returncode == 0, errors
+    assert json.loads(output)["samples"] == 8
+    assert same(weights(tmp_path / "shared"), weights(tmp_path / "alone"))
+
+
+def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, start, dataset):
+    run, steps = tmp_path / "run", 40
+    with training(dataset, run, recipe(start, steps=steps, workers=2, checkpoint_seconds=0)) as process:
+        wait_for_step(2, run, process)
+        workers = [pid for pid in descendants(process.pid) if title(pid).startswith("ray::RayTrainWorker")]
+        assert len(workers) == 2
+        os.kill(workers[-1], signal.SIGKILL)
+        wait_for_step(saved_step(run) + 4, run, process)
+        started = descendants(process.pid)
+        process.terminate()
+        _, errors = process.communicate()
+    assert process.returncode == 128 + signal.SIGTERM, errors
+    assert "A worker was lost" in errors and "Traceback" not in errors
+    assert saved_step(run) < steps
+
+    for folder in (run, tmp_path / "alone"):
+        train(dataset, folder, recipe(start, steps=steps, accumulation=2))
+    assert same(weights(run), weights(tmp_path / "alone"))
+    assert not any(map(title, started))
