@@ -41,21 +41,33 @@ def evaluate(
     first_frame: Annotated[
         int, typer.Option(min=0, max=1, help="The number that your CSV files give to a video's first frame.")
     ] = 0,
+    scaling: Annotated[
+        Literal["median", "per_trajectory", "none"],
+        typer.Option(help="TAPVid-3D only: how predictions are rescaled."),
+    ] = "median",
     as_json: JsonOption = False,
 ) -> None:
     """Score trackers on annotated video with the TAP-Vid metrics."""
-    from pseudotrack.evaluation import scoring
+    from pseudotrack.evaluation import scoring, tapvid3d
     from pseudotrack.evaluation.readers import read_benchmark
     from pseudotrack.evaluation.summary import summary
     from pseudotrack.teachers.registry import load_tracker
 
     options = tracker_options(trackers, weights or [], option or [])
-    benchmark = read_benchmark(data, first_frame)
+    clips_3d = tapvid3d.find_clips(data)
+    if clips_3d and (mode != "first" or one_at_a_time):
+        raise UsageError(
+            "TAPVid-3D has queries of its own, tracked jointly: drop --mode and --one-at-a-time."
+        )
+    benchmark = None if clips_3d else read_benchmark(data, first_frame)
     loaded = {}
     for place, name in enumerate(trackers, 1):
         title = redact(name)
         loaded[f"{title} ({place})" if title in loaded else title] = load_tracker(name, **options[name])
-    result = scoring.evaluate(loaded, benchmark.with_progress(), mode, one_at_a_time)
+    if benchmark:
+        result = scoring.evaluate(loaded, benchmark.with_progress(), mode, one_at_a_time)
+    else:
+        result = tapvid3d.evaluate_3d(loaded, clips_3d, scaling)
     show(result, summary(result), as_json)
 
 

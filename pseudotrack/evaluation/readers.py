@@ -10,6 +10,7 @@ from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation import tapvid, user_tables
 from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
 from pseudotrack.media.video import VIDEO_SUFFIXES
 from pseudotrack.progress import progress
 
@@ -72,7 +73,7 @@ def _annotation_files(
     for name in names:
         if _suffix(name) in VIDEO_SUFFIXES:
             videos[_stem(name)].append(f"{folder}/{name}")
-    readable = [name for name in names if _suffix(name) in READERS]
+    readable = [name for name in names if _suffix(name) in READERS and not name.endswith(GEOMETRY_SUFFIXES)]
     stems = {_stem(name) for name in chosen}
     names = [name for name in readable if name in chosen] or [
         name for name in readable if _stem(name) in stems

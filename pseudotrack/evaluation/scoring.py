@@ -90,9 +90,9 @@ def _predict(
 def _figures(
     true_xy: np.ndarray, true_visible: np.ndarray, xy: np.ndarray, visible: np.ndarray, scored: np.ndarray
 ) -> dict[str, float]:
-    tapvid = metrics.tapvid_metrics(true_xy, true_visible, xy, visible, scored)
     hidden = scored & ~true_visible & np.isfinite(true_xy).all(axis=-1)
     within = {threshold: metrics.close(xy, true_xy, threshold) for threshold in metrics.THRESHOLDS}
+    tapvid = metrics.threshold_metrics(within, true_visible, visible, scored)
     fractions = {
         "aj": tapvid["average_jaccard"],
         "delta_avg": tapvid["average_pts_within_thresh"],

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from pseudotrack.evaluation.comparison import COMPARED, FEWEST_VIDEOS
+from pseudotrack.evaluation.comparison import FEWEST_VIDEOS
 
 _TITLES = {
     "aj": "AJ",
     "delta_avg": "delta_avg",
+    "apd": "APD",
     "oa": "OA",
     "delta_occluded": "occluded",
     "right": "right",
@@ -17,30 +18,27 @@ _TITLES = {
 
 def summary(result: dict[str, Any]) -> str:
     """A table per tracker with a row per video, then the paired differences."""
-    protocol = "all points jointly" if result["protocol"] == "joint" else "one point at a time"
-    parts = [f"Videos: {result['videos']}. Queries: {result['mode']}, {protocol}. Figures in percent."]
-    parts += [_table(name, scores) for name, scores in result["trackers"].items()]
-    parts += [_differences(comparison) for comparison in result["comparisons"]]
-    return "\n\n".join(parts)
+    if result["mode"] == "tapvid3d":
+        heading = f"TAPVid-3D clips: {result['videos']}. Scaling: {result['scaling']}. AJ is 3D-AJ."
+    else:
+        protocol = "all points jointly" if result["protocol"] == "joint" else "one point at a time"
+        heading = f"Videos: {result['videos']}. Queries: {result['mode']}, {protocol}."
+    tables = [_table(name, scores) for name, scores in result["trackers"].items()]
+    return "\n\n".join([f"{heading} Figures in percent.", *tables, *map(_differences, result["comparisons"])])
 
 
 def _table(name: str, scores: dict[str, Any]) -> str:
-    columns = [figure for figure in _TITLES if figure in COMPARED or not math.isnan(scores[figure])]
+    columns = [figure for figure in _TITLES if not math.isnan(scores.get(figure, math.nan))]
     rows = [[name, *(_TITLES[figure] for figure in columns)]]
     for video, figures in [*scores["videos"].items(), ("mean", scores)]:
-        rows.append(
-            [
-                f"  {video}",
-                *("-" if math.isnan(figures[each]) else f"{figures[each]:.1f}" for each in columns),
-            ]
-        )
+        rows.append([f"  {video}", *(f"{figures[figure]:.1f}".replace("nan", "-") for figure in columns)])
     width = max(len(row[0]) for row in rows)
     return "\n".join(title.ljust(width) + "".join(cell.rjust(11) for cell in cells) for title, *cells in rows)
 
 
 def _differences(comparison: dict[str, Any]) -> str:
     lines = [f"{comparison['tracker']} minus {comparison['baseline']}"]
-    for figure in COMPARED:
+    for figure in filter(comparison.get, _TITLES):
         paired = comparison[figure]
         interval = f"95% interval {paired['low']:+.1f} to {paired['high']:+.1f}"
         if math.isnan(paired["low"]):

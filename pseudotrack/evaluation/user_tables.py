@@ -5,17 +5,30 @@ with empty x and y, or in a column `visible` or `occluded`.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from pseudotrack.errors import BadVideo
 from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
-from pseudotrack.media.video import open_video
+from pseudotrack.evaluation.metrics import QUERY_STRIDE
+from pseudotrack.media.video import MAX_BYTES, Video, open_video
 from pseudotrack.progress import say
+from pseudotrack.storage import redact
 from pseudotrack.tables import Table, read_table
 
 _COLUMNS = {"track": ["track_id", "point", "id"], "frame": ["t", "frame_index"], "x": [], "y": []}
 _EDGE_SLACK = 2  # pixels by which a click may miss the image
+
+
+@dataclass(frozen=True)
+class _Rows:
+    table: Table
+    frame: np.ndarray  # (R,), from 0
+    track: np.ndarray  # (R,), from 0
+    xy: np.ndarray  # (R, 2)
+    visible: np.ndarray  # (R,)
 
 
 def read_annotations(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
@@ -25,7 +38,8 @@ def read_annotations(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
     frame = _frame_indices(table, file.first_frame)
     xy, visible = _positions(table)
     track = _track_indices(table, frame, np.column_stack([xy, visible]))
-    return (_annotated(file.name, video, table, frame, track, xy, visible) for video in [file.video])
+    rows = _Rows(table, frame, track, xy, visible)
+    return (_annotated(file.name, video, rows) for video in [file.video])
 
 
 def _frame_indices(table: Table, first_frame: int) -> np.ndarray:
@@ -65,33 +79,38 @@ def _track_indices(table: Table, frame: np.ndarray, values: np.ndarray) -> np.nd
     return np.unique(table["track"], return_inverse=True)[1]
 
 
-def _annotated(
-    name: str,
-    url: str,
-    table: Table,
-    frame: np.ndarray,
-    track: np.ndarray,
-    xy: np.ndarray,
-    visible: np.ndarray,
-) -> AnnotatedVideo:
-    with open_video(url) as video:
-        height, width = video.size
-        outside = (xy < -_EDGE_SLACK) | (xy > (width + _EDGE_SLACK, height + _EDGE_SLACK))
-        for row in np.flatnonzero(visible & outside.any(axis=1)):
-            raise table.error(
-                row, f"a visible point is outside the video, which is {width} wide and {height} high"
-            )
-        frames = np.array([image for _, image in islice(video.frames(), int(frame.max()) + 1)])
+def _annotated(name: str, url: str, rows: _Rows) -> AnnotatedVideo:
+    # Only the annotated part of the video is held. It starts where strided queries stay on every fifth frame.
+    start, end = int(rows.frame.min() // QUERY_STRIDE * QUERY_STRIDE), int(rows.frame.max()) + 1
+    try:
+        with open_video(url) as video:
+            _check_fits(rows, video, end - start)
+            images = (image for _, image in islice(video.frames(), start, end))
+            frames = np.fromiter(images, np.dtype((np.uint8, (*video.size, 3))))
+    except BadVideo as error:
+        raise BadVideo(f"{redact(url)}: {error}") from None
 
-    advice = "If your frames count from 1, pass --first-frame 1"
-    from_one = table.integers("frame").min() == frame.min() >= 1
-    if frame.max() >= len(frames):
-        problem = f"the video has only {len(frames)} frames"
-        raise table.error(frame.argmax(), f"{problem}. {advice}" if from_one else problem)
-    if from_one and frame.min() == 1:
-        say(f"{table.name} starts at frame 1, which is read as the video's second frame. {advice}.")
+    counted_from_zero = rows.table.integers("frame")[0] == rows.frame[0]
+    advice = " If your frames count from 1, pass --first-frame 1" * bool(
+        counted_from_zero and rows.frame.min()
+    )
+    if start + len(frames) < end:
+        raise rows.table.error(rows.frame.argmax(), f"the video ends before this frame.{advice}".rstrip("."))
+    if advice and rows.frame.min() == 1:
+        say(f"{rows.table.name} starts at frame 1, which is read as the video's second frame.{advice}.")
 
-    shape = len(frames), track.max() + 1
-    all_xy, all_visible, labelled = np.full((*shape, 2), np.nan), np.zeros(shape, bool), np.zeros(shape, bool)
-    all_xy[frame, track], all_visible[frame, track], labelled[frame, track] = xy, visible, True
-    return AnnotatedVideo(name, frames, all_xy, all_visible, labelled)
+    shape, entries = (len(frames), rows.track.max() + 1), (rows.frame - start, rows.track)
+    xy, visible, labelled = np.full((*shape, 2), np.nan), np.zeros(shape, bool), np.zeros(shape, bool)
+    xy[entries], visible[entries], labelled[entries] = rows.xy, rows.visible, True
+    return AnnotatedVideo(name, frames, xy, visible, labelled)
+
+
+def _check_fits(rows: _Rows, video: Video, frame_count: int) -> None:
+    height, width = video.size
+    outside = (rows.xy < -_EDGE_SLACK) | (rows.xy > (width + _EDGE_SLACK, height + _EDGE_SLACK))
+    for row in np.flatnonzero(rows.visible & outside.any(axis=1)):
+        raise rows.table.error(row, f"a visible point is outside the video, which is {width} x {height}")
+    if min(frame_count, video.duration * video.fps) * height * width * 3 > MAX_BYTES:
+        raise BadVideo(
+            f"the annotated frames take more than {MAX_BYTES >> 30} GiB. Cut it into shorter videos"
+        )

@@ -1,0 +1,147 @@
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+
+from pseudotrack import storage
+from pseudotrack.errors import UsageError
+from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.media.writing import write_video
+from pseudotrack.tracks import rescale
+from tests.evaluation.footage import HEIGHT, WIDTH, save_with_arrays, sliding, tapvid_arrays
+
+VIDEO = sliding()
+
+
+def names(path):
+    return [video.name for video in read_benchmark(path)]
+
+
+def test_arrays_come_back_in_pixels_and_honour_labelled(tmp_path):
+    labelled = np.arange(8) != 3
+    save_with_arrays(VIDEO, tmp_path / "a", labelled=labelled)
+    (video,) = read_benchmark(tmp_path)
+    assert video.frames.shape == VIDEO.frames.shape
+    np.testing.assert_allclose(video.xy, VIDEO.xy, atol=1e-4)
+    np.testing.assert_array_equal(video.visible, VIDEO.visible & labelled[:, None])
+    np.testing.assert_array_equal(video.labelled.T, [labelled] * 3)
+
+
+def test_a_folder_a_glob_or_either_file_chooses_videos(tmp_path):
+    for name in ("cat_1", "cat_2", "dog [1]"):
+        save_with_arrays(VIDEO, tmp_path / name)
+    np.savez(tmp_path / "cat_1.geometry.npz", depth=np.ones(3))
+    (tmp_path / "._cat_1.npz").write_bytes(b"what a Mac leaves behind")
+    assert names(tmp_path) == ["cat_1", "cat_2", "dog [1]"]
+    assert names(tmp_path / "cat_*") == names(tmp_path / "cat_*.mp4") == ["cat_1", "cat_2"]
+    assert names(tmp_path / "dog [1].npz") == names(tmp_path / "dog [1].mp4") == ["dog [1]"]
+
+
+def test_a_bucket_reads_like_a_folder(tmp_path, bucket):
+    save_with_arrays(VIDEO, tmp_path / "a")
+    for file in tmp_path.iterdir():
+        storage.write_bytes(f"{bucket}/set/{file.name}", file.read_bytes())
+    assert names(f"{bucket}/set") == names(f"{bucket}/set/a*") == ["a"]
+
+
+@pytest.mark.parametrize("layout", ["davis and robotap", "rgb_stacking", "kinetics"])
+def test_tapvid_pickles_are_read_at_the_scoring_size(tmp_path, layout):
+    record = {"video": VIDEO.frames, **tapvid_arrays(VIDEO)}
+    if layout == "kinetics":
+        record["video"] = np.array(
+            [cv2.imencode(".jpg", each[..., ::-1])[1].tobytes() for each in VIDEO.frames]
+        )
+        (tmp_path / "tapvid_kinetics.csv").write_text("id,0,10,0.5,0.5,0\n")
+    by_name = layout.startswith("davis")
+    for part in "ab":
+        (tmp_path / f"{part}.pkl").write_bytes(pickle.dumps({part: record} if by_name else [record]))
+    first, second = read_benchmark(tmp_path)
+    assert [first.name, second.name] == (["a", "b"] if by_name else ["a/0", "b/0"])
+    np.testing.assert_allclose(first.xy, rescale(VIDEO.xy, (HEIGHT, WIDTH), (256, 256)), atol=1e-3)
+    assert np.abs(first.frames[3] - cv2.resize(VIDEO.frames[3], (256, 256)).astype(int)).mean() < 15
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"points": np.full((3, 8, 2), 50.0)}, "from 0 to 1"),
+        ({"occluded": np.zeros((8, 3), bool)}, r"must be \(N, T, 2\)"),
+        ({"points": np.array([{}])}, "plain arrays"),
+        ({"points": np.zeros((3, 5, 2)), "occluded": np.zeros((3, 5))}, "5 frames, but its video has 8"),
+    ],
+)
+def test_bad_arrays_are_refused_with_the_cause(tmp_path, arrays, cause):
+    save_with_arrays(VIDEO, tmp_path / "a", **arrays)
+    with pytest.raises(UsageError, match=rf"a\.npz.*{cause}"):
+        names(tmp_path)
+
+
+def test_what_is_missing_is_reported_before_any_video_is_read(tmp_path):
+    with pytest.raises(UsageError, match="nothing at"):
+        read_benchmark(tmp_path / "absent")
+    with pytest.raises(UsageError, match="No annotations"):
+        read_benchmark(tmp_path)
+    np.savez(tmp_path / "a.npz", **tapvid_arrays(VIDEO))
+    with pytest.raises(UsageError, match="one video beside it"):
+        read_benchmark(tmp_path)
+
+
+@pytest.fixture
+def annotate(tmp_path):
+    write_video(tmp_path / "clip.mp4", VIDEO.frames, 25)
+
+    def read(text, **options):
+        (tmp_path / "clip.csv").write_text(text)
+        (video,) = read_benchmark(tmp_path, **options)
+        return video
+
+    return read
+
+
+def test_a_missing_row_is_unlabelled_and_an_empty_position_is_hidden(annotate):
+    video = annotate("track,frame,x,y\nnose,0,10,20\nnose,2,,\nnose,3,12.5,21\near,1,30,40\n")
+    assert len(video.frames) == 4
+    np.testing.assert_array_equal(video.labelled.T, [[0, 1, 0, 0], [1, 0, 1, 1]])
+    np.testing.assert_array_equal(video.visible.T, [[0, 1, 0, 0], [1, 0, 0, 1]])
+    np.testing.assert_array_equal(video.xy[3, 1], [12.5, 21])
+
+
+@pytest.mark.parametrize(("column", "seen", "hidden"), [("visible", "TRUE", "FALSE"), ("Occluded", 0, 1)])
+def test_hidden_points_keep_their_position_unless_it_is_a_filler(annotate, column, seen, hidden):
+    video = annotate(f"Frame;Track;X;Y;{column}\n0;1;10,5;20;{seen}\n1;1;11;20;{hidden}\n2;1;0;0;{hidden}\n")
+    np.testing.assert_array_equal(video.visible[:, 0], [True, False, False])
+    np.testing.assert_array_equal(video.xy[:, 0], [[10.5, 20], [11, 20], [np.nan, np.nan]])
+
+
+def test_frames_that_count_from_one_are_noticed(annotate, capsys):
+    text = "track,frame,x,y\n0,1,10,20\n0,8,11,21\n"
+    with pytest.raises(UsageError, match=r"line 3.*--first-frame 1"):
+        annotate(text)
+    assert np.flatnonzero(annotate(text, first_frame=1).visible).tolist() == [0, 7]
+    assert not capsys.readouterr().err
+    annotate(text.replace(",8,", ",4,"))
+    assert "--first-frame 1" in capsys.readouterr().err
+
+
+def test_only_the_annotated_part_of_a_video_is_held(annotate):
+    whole, late = (annotate(f"track,frame,x,y\n0,{first},10,20\n0,7,11,21\n") for first in (0, 6))
+    np.testing.assert_array_equal(late.frames, whole.frames[5:])
+    assert late.visible[:, 0].tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("", "no rows"),
+        ("0,0,10,20\n0,0,11,20", "line 3: line 2 has other values"),
+        ("0,0,10,", "both x and y"),
+        ("0,0,0.3,0.5", "in pixels"),
+        ("0,0,10,20\n0,1,500,20", "line 3.*outside the video"),
+        ("0,-1,10,20", "before the first"),
+        ("0,0,10,20\n0,999999999999,10,20", "ends before this frame"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(annotate, rows, cause):
+    with pytest.raises(UsageError, match=cause):
+        annotate(f"track,frame,x,y\n{rows}\n")
