@@ -21,12 +21,12 @@ _PAUSE_WORTH_A_WORD = 4
 _READ_AHEAD = 1 << 20
 _DEFINITE = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 _USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@?]*)@")
-_QUERY = re.compile(r"((?:https?|s3a?|gc?s|az|abfss?|s?ftp)://[^\s?]*)\?[^\s'\")]*=[^\s'\")]*")
+_QUERY = re.compile(r"(https?://[^\n?]*)\?(?=\S)[^\s'\"]*|(\w://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
 
 def redact(text: Url) -> str:
     """The text with the user, password and query string of every URL in it removed."""
-    return _QUERY.sub(r"\1", _USER_INFO.sub("", os.fspath(text)))
+    return _QUERY.sub(r"\1\2", _USER_INFO.sub("", os.fspath(text)))
 
 
 def is_local(url: Url) -> bool:

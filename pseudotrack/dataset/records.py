@@ -21,7 +21,11 @@ def read_records(url: str, units: Iterable[int]) -> Records:
             record = json.loads(storage.read_bytes(storage.join(url, layout.record_name(unit))))
         except (FileNotFoundError, ValueError):
             return None
-        return record if isinstance(record, dict) and {"sha256", "rows"} <= record.keys() else None
+        return (
+            record
+            if isinstance(record, dict) and {"sha256", "rows", "fingerprints"} <= record.keys()
+            else None
+        )
 
     units = list(units)
     with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
@@ -30,7 +34,7 @@ def read_records(url: str, units: Iterable[int]) -> Records:
 
 
 def read_summaries(url: str) -> Records:
-    """Every committed unit's record without its rows, in order."""
+    """Every committed unit's record without what grows with its videos, in order."""
     stamps = layout.numbered_files(url, layout.RECORDS, ".json")
     try:
         saved = json.loads(storage.read_bytes(storage.join(url, layout.SUMMARIES)))
@@ -39,7 +43,7 @@ def read_summaries(url: str) -> Records:
     summaries = {unit: saved[str(unit)] for unit in stamps if str(unit) in saved}
     summaries = {unit: summary for unit, summary in summaries.items() if summary["stamp"] == stamps[unit]}
     for unit, record in read_records(url, stamps.keys() - summaries.keys()).items():
-        del record["rows"]
+        del record["rows"], record["fingerprints"]
         summaries[unit] = {**record, "stamp": stamps[unit]}
     return dict(sorted(summaries.items()))
 

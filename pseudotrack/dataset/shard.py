@@ -13,6 +13,7 @@ from typing import Any
 
 from pseudotrack.errors import PseudotrackError
 
+_FINDINGS = ("skipped", "drops", "fingerprints")
 _END_OF_ARCHIVE = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -34,12 +35,13 @@ class UnitContent:
     clips: list[EncodedClip] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # source -> reason
     drops: dict[str, int] = field(default_factory=dict)  # reason -> clips
+    fingerprints: dict[str, str | None] = field(default_factory=dict)  # of the labelled sources
     seconds: dict[str, float] = field(default_factory=dict)  # by stage; not in the tar, which is repeatable
 
 
 def pack(content: UnitContent) -> bytes:
     rows = [clip.row for clip in content.clips]
-    manifest = {"unit": content.unit, "skipped": content.skipped, "drops": content.drops, "rows": rows}
+    manifest = {"unit": content.unit, **{name: getattr(content, name) for name in _FINDINGS}, "rows": rows}
     header = tarfile.TarInfo.create_pax_global_header({"comment": json.dumps(manifest)})
     return b"".join([header, *(clip.data for clip in content.clips), _END_OF_ARCHIVE])
 
@@ -49,7 +51,7 @@ def unpack(data: bytes, unit: int) -> UnitContent:
     try:
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
             manifest = json.loads(tar.pax_headers["comment"])
-        content = UnitContent(unit, [], manifest["skipped"], manifest["drops"])
+        content = UnitContent(unit, [], **{name: manifest[name] for name in _FINDINGS})
         for row, offset in zip(manifest["rows"], _offsets(manifest["rows"], len(data)), strict=True):
             content.clips.append(EncodedClip(row, data[offset : offset + row["size"]]))
         whole = all(zlib.crc32(clip.data) == clip.row["crc32"] for clip in content.clips)
@@ -68,8 +70,7 @@ def record_of(content: UnitContent, tar: bytes) -> dict[str, Any]:
         "sha256": hashlib.sha256(tar).hexdigest(),
         "clips": len(rows),
         "frames": sum(row["frames"] for row in rows),
-        "skipped": content.skipped,
-        "drops": content.drops,
+        **{name: getattr(content, name) for name in _FINDINGS},
         "seconds": content.seconds,
         "rows": [
             {**row, "offset": offset} for row, offset in zip(rows, _offsets(rows, len(tar)), strict=True)

@@ -1,0 +1,10 @@
+from pseudotrack.cli.common import DatasetArgument, JsonOption, show
+from pseudotrack.cli.summaries import dataset_summary
+
+
+def status(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
+    """Say how far a dataset has come, and what was skipped."""
+    from pseudotrack.pipeline.changes import status_with_changes
+
+    result = status_with_changes(dataset)
+    show(result, dataset_summary(result), as_json)

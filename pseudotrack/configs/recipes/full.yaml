@@ -1,0 +1,27 @@
+# The strongest teachers, and CoTracker3 as the student. Needs a GPU; the weights are non-commercial.
+clips:
+  frames: 32
+  height: 384
+  width: 512
+queries:
+  count: 768  # twice what a step sees, so that visits to a clip differ
+  key_frames: 2  # CoWTracker's cost follows the number of query frames
+teachers:
+  pool: [cowtracker, cotracker3_offline, cotracker3_online, tapir]
+student:
+  init: cotracker3_offline
+  steps: 15000
+  frames: 32
+  points: 384
+  iterations: 4
+  crop: null
+  max_frame_step: 1
+  batch_size: 1
+  learning_rate: 5.0e-5
+  schedule: cosine
+  warmup: 0.02
+  gradient_limit: 10
+  track_weight: 1
+  huber_delta: 6
+  activation_checkpointing: true
+  loader_threads: 4

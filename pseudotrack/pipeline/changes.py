@@ -1,0 +1,73 @@
+"""Whether a dataset's videos are still the ones that were planned."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from pseudotrack import storage
+from pseudotrack.dataset import layout
+from pseudotrack.dataset.plans import read_plan
+from pseudotrack.dataset.records import read_summaries
+from pseudotrack.dataset.status import tally
+from pseudotrack.errors import UsageError
+from pseudotrack.pipeline.source import Source, local_version, remote_version
+
+_PROBES, _PROBE_BYTES = 16, 1 << 16
+
+
+def status_with_changes(url: storage.Url) -> dict[str, Any]:
+    """The dataset's status, with the sources that have `changed` or are `gone`, as far as this machine sees."""
+    description, url = layout.read_description(url), storage.absolute(url)
+    plan = read_plan(url)
+    changed, gone = [], []
+    listing = lru_cache(maxsize=None)(storage.listing)
+    for name, entry in sorted(plan.by_source().items()):
+        if not entry.version or name.startswith("http"):  # unknown, or behind credentials that are not stored
+            continue
+        try:
+            version = _current_version(name, entry.version, listing)
+        except (PermissionError, UsageError):
+            continue
+        if version is None:
+            gone.append(name)
+        elif version != entry.version:
+            changed.append(name)
+    return {**tally(description, plan, read_summaries(url)), "changed": changed, "gone": gone}
+
+
+def fingerprint(source: Source) -> str | None:
+    """A hash of up to 1 MiB spread over a local file. It outlasts `touch` and `cp`, as its version does not."""
+    if not storage.is_local(source.url) or not os.path.isfile(source.url):  # noqa: PTH113
+        return None
+    with storage.open_ranged(source.url, source.offset, source.size) as file:
+        size = file.seek(0, os.SEEK_END)
+        digest = hashlib.sha256(str(size).encode())
+        for probe in range(_PROBES):
+            file.seek(max(size - _PROBE_BYTES, 0) * probe // (_PROBES - 1))
+            digest.update(file.read(_PROBE_BYTES))
+    return digest.hexdigest()[:32]
+
+
+def _current_version(name: str, planned: str, listing: Callable[[str], dict[str, Any]]) -> str | None:
+    size, in_a_tar, tar_version = planned.partition(" in ")
+    if in_a_tar:
+        tar = name[: name.lower().rindex(".tar/") + len(".tar")]
+        version = _current_version(tar, tar_version, listing)
+        return version and (planned if tar_version == "a tar" else f"{size} in {version}")
+    if " images " in planned:
+        from pseudotrack.pipeline.catalog import catalog
+
+        try:
+            return next((each.version for each in catalog(name).sources if each.name == name), None)
+        except UsageError:
+            return None
+    if storage.is_local(name):
+        try:
+            return local_version(os.stat(name))  # noqa: PTH116
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+    folder, _, file = name.rpartition("/")
+    found = listing(folder).get(file)
+    return found and remote_version(found)

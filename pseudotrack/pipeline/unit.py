@@ -1,0 +1,123 @@
+"""Labelling one unit. Plain Python: it runs, and can be debugged, without Ray."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+
+from pseudotrack import storage
+from pseudotrack.configs.recipe import Recipe
+from pseudotrack.dataset.encoding import encode_sample
+from pseudotrack.dataset.sample import Sample
+from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.errors import BadVideo, StorageError
+from pseudotrack.pipeline.catalog import Source
+from pseudotrack.pipeline.changes import fingerprint
+from pseudotrack.pipeline.plan import WITHDRAWN, Unit
+from pseudotrack.pipeline.prepare import Prepared, prepare_video
+from pseudotrack.pipeline.tracking import ask
+from pseudotrack.teachers.cycle import cycle_error
+from pseudotrack.teachers.pool import draw_teachers
+from pseudotrack.teachers.protocol import Tracker
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a video gave no clip. A `suspect` cause may lie with the job rather than with the video."""
+
+    reason: str
+    suspect: bool = True
+
+
+@dataclass
+class Outcome:
+    content: UnitContent
+    suspect: list[str] = field(default_factory=list)  # the reasons of its suspect failures
+
+
+class TeacherFailed(Exception):
+    pass
+
+
+def try_prepare(source: Source, recipe: Recipe) -> Prepared | Failure:
+    try:
+        return prepare_video(source, recipe)
+    except BadVideo as error:
+        # A lost mount or expired credentials make every video vanish at once.
+        return Failure(str(error), suspect=bool(source.version) and not _reachable(source))
+    except StorageError:
+        raise
+    except Exception as error:
+        return Failure(f"preparing it failed: {_described(error)}")
+
+
+def label_unit(
+    unit: Unit,
+    prepared: Iterable[Prepared | Failure],
+    teachers: Mapping[str, Tracker],
+    recipe: Recipe,
+    turn: Callable[[], AbstractContextManager] = nullcontext,
+) -> Outcome:
+    """Label the unit's videos, which `prepared` yields in order. Teachers are only used inside a `turn`."""
+    drops: Counter[str] = Counter()
+    seconds: Counter[str] = Counter()
+    outcome = Outcome(
+        UnitContent(unit.number, [], dict.fromkeys(unit.withdrawn, WITHDRAWN), drops, {}, seconds)
+    )
+    for source, video in zip(unit.sources, prepared, strict=True):
+        if isinstance(video, Prepared):
+            drops.update(video.drops)
+            seconds.update(video.seconds)
+            try:
+                samples = [_label_clip(sample, teachers, recipe, turn, seconds) for sample in video.samples]
+            except TeacherFailed as error:
+                video = Failure(str(error))
+        if isinstance(video, Failure):
+            outcome.content.skipped[source.name] = reason = storage.redact(video.reason)
+            outcome.suspect += [reason] * video.suspect
+            continue
+        outcome.content.fingerprints[source.name] = fingerprint(source)
+        with timed(seconds, "encode"):
+            outcome.content.clips += [encode_sample(sample, recipe) for sample in samples]
+    return outcome
+
+
+@contextmanager
+def timed(seconds: dict, stage: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[stage] = seconds.get(stage, 0) + time.perf_counter() - started
+
+
+def _label_clip(
+    sample: Sample,
+    teachers: Mapping[str, Tracker],
+    recipe: Recipe,
+    turn: Callable[[], AbstractContextManager],
+    seconds: dict,
+) -> Sample:
+    settings = recipe.teachers
+    labels, cycle_errors = {}, {}
+    for name in draw_teachers(settings.parsed_pool(), settings.per_clip, recipe.seed, sample.key):
+        try:
+            with turn(), timed(seconds, f"track {name}"):
+                labels[name] = ask(teachers[name], sample)
+                if settings.cycle_error:
+                    cycle_errors[name] = cycle_error(
+                        teachers[name], sample.frames, sample.queries, labels[name]
+                    )
+        except Exception as error:
+            raise TeacherFailed(f"the teacher {name} failed: {_described(error)}") from error
+    return replace(sample, labels=labels, cycle_errors=cycle_errors)
+
+
+def _reachable(source: Source) -> bool:
+    try:
+        return storage.info(source.url) is not None
+    except PermissionError:
+        return False
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -1,0 +1,69 @@
+"""The recipe's teachers: checked once before a job, loaded once per worker, drawn at random per clip."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pseudotrack.configs.labelling import Teacher, TeacherSettings
+from pseudotrack.errors import UsageError
+from pseudotrack.seeds import generator
+from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.registry import load_tracker, resolve
+from pseudotrack.teachers.weights import fetch_weights, file_sha256
+from pseudotrack.tracks import TrackerInfo
+
+
+@dataclass(frozen=True)
+class CheckedTeacher:
+    """A teacher that has loaded once, described so that any process can load the very same."""
+
+    name: str
+    kind: str  # the tracker's name, or "student" for a trained student's file
+    import_path: str
+    options: dict
+    info: TrackerInfo
+    weights: Path | None
+    weights_sha256: str | None
+    can_use_gpu: bool
+    needs_geometry: bool
+
+    def load(self, device: str | None = None) -> Tracker:
+        return load_tracker(self.import_path, self.weights, **{"device": device, **self.options})
+
+
+def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
+    """Fetch all weights and load each teacher on the CPU, so that a mistake stops the job before it starts."""
+    return [_check(teacher) for teacher in settings.parsed_pool()]
+
+
+def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str) -> list[str]:
+    """The names of a clip's teachers, in the pool's order."""
+    shares = np.array([teacher.share for teacher in pool], float)
+    rng = generator(seed, clip_key, "teachers")
+    return [pool[slot].name for slot in sorted(rng.choice(len(pool), count, False, shares / shares.sum()))]
+
+
+def _check(teacher: Teacher) -> CheckedTeacher:
+    tracker_class, student_file = resolve(teacher.tracker)
+    given = fetch_weights(teacher.weights) if teacher.weights else None
+    tracker = load_tracker(teacher.tracker, given, **{**teacher.options, "device": "cpu"})
+    if not isinstance(getattr(tracker, "info", None), TrackerInfo) or not hasattr(tracker, "track"):
+        raise UsageError(
+            f"The teacher {teacher.name} needs a `track` method and an `info` that is a TrackerInfo."
+        )
+    weights = getattr(tracker, "weights_path", None) or given
+    takes_device = "device" in inspect.signature(tracker_class).parameters
+    return CheckedTeacher(
+        name=teacher.name,
+        kind="student" if student_file else teacher.tracker,
+        import_path=f"{tracker_class.__module__}:{tracker_class.__qualname__}",
+        options=teacher.options,
+        info=tracker.info,
+        weights=weights,
+        weights_sha256=weights and file_sha256(weights),
+        can_use_gpu=takes_device and teacher.options.get("device") != "cpu",
+        needs_geometry=getattr(tracker, "needs_geometry", False),
+    )

@@ -1,0 +1,103 @@
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tests.pipeline.footage import SMALL, as_options, content, sliding_videos
+
+HERE = Path(__file__).parent
+ENVIRONMENT = {"PYTHONPATH": os.pathsep.join([str(HERE / "site"), str(HERE.parents[2])])}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A head node with one core, on loopback. Tests add nodes of their own."""
+    from ray._private.node import Node
+    from ray.cluster_utils import Cluster
+
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
+        mock.patch.dict(os.environ, ENVIRONMENT),
+        mock.patch.object(Node, "start_api_server"),  # it would ask a cloud's metadata service
+    ):
+        cluster = Cluster()
+        options = {
+            "node_ip_address": "127.0.0.1",
+            "object_store_memory": 100 << 20,
+            "include_dashboard": False,
+        }
+        cluster.add_node(
+            num_cpus=1, temp_dir=folder, _system_config={"enable_metrics_collection": False}, **options
+        )
+        cluster.grow = lambda **resources: cluster.add_node(**resources, **options)
+        yield cluster
+        cluster.shutdown()
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    return sliding_videos(tmp_path_factory.mktemp("videos"), 6)
+
+
+class Job:
+    """`pseudotrack label` as a real process, with a teacher that takes orders."""
+
+    def __init__(self, folder, videos, address):
+        self.folder, self.videos, self.dataset = folder, [videos], folder / "dataset"
+        self.orders = folder / "orders"
+        self.orders.mkdir()
+        teacher = {"name": "tests.pipeline.own_teachers:Drifting", "options": {"orders": str(self.orders)}}
+        self.settings = SMALL | {"teachers.pool": json.dumps([teacher]), "shards.videos": 2}
+        self.settings |= {"cluster.address": address} if address else {}
+        self.processes = []
+
+    def order(self, *names):
+        for name in names:
+            (self.orders / name).touch()
+
+    def start(self, *flags, **options):
+        words = [*self.videos, "--out", self.dataset, "--json", *flags, *as_options(self.settings)]
+        self.processes.append(
+            subprocess.Popen(
+                [sys.executable, "-m", "pseudotrack", "label", *map(str, words)],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                env=os.environ | ENVIRONMENT,
+                **options,
+            )
+        )
+        return self.processes[-1]
+
+    def finish(self, process, status=0):
+        """The job's result, or else its message."""
+        out, errors = process.communicate(timeout=300)
+        assert process.returncode == status, errors
+        assert "Traceback" not in errors, errors
+        return errors if status else json.loads(out)
+
+    def run(self, *flags, status=0, **options):
+        return self.finish(self.start(*flags, **options), status)
+
+
+@pytest.fixture
+def job(request, tmp_path, videos):
+    """On the module's cluster if the test asks for that, and otherwise on an embedded Ray."""
+    address = request.getfixturevalue("cluster").address if "cluster" in request.fixturenames else None
+    job = Job(tmp_path, videos, address)
+    yield job
+    for process in job.processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, videos):
+    job = Job(tmp_path_factory.mktemp("undisturbed"), videos, None)
+    assert job.run()["clips"] == 12
+    return content(job.dataset)

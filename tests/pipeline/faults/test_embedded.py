@@ -1,0 +1,78 @@
+"""Signals, the network and a failing S3, on the Ray that a job starts for itself."""
+
+import logging
+import os
+import signal
+import threading
+import time
+
+import psutil
+import pytest
+
+from pseudotrack import storage
+from tests.pipeline.faults.waiting import wait_for, working_nodes
+from tests.pipeline.footage import content
+
+
+def running(processes):
+    return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
+    job.order("wait")
+    for number, status in [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
+        before = working_nodes(job)
+        process = job.start(start_new_session=True)
+        wait_for(lambda before=before: working_nodes(job) - before)
+        family = psutil.Process(process.pid).children(recursive=True)
+        for connection in (each for member in running(family) for each in member.net_connections()):
+            for address in filter(None, (connection.laddr, connection.raddr)):
+                assert address.ip.removeprefix("::ffff:") in ("127.0.0.1", "::1")
+        # Ctrl-C goes to the terminal's whole process group.
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        process.wait(30)
+        job.finish(process, status)
+        wait_for(lambda family=family: not running(family), 30)
+    (job.orders / "wait").unlink()
+    job.run(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))  # on one core
+    assert content(job.dataset) == undisturbed
+
+
+@pytest.fixture
+def flaky_s3(bucket, monkeypatch):
+    """A second door to the test bucket, which answers 500 until the time in `.broken_until`."""
+    from moto.server import DomainDispatcherApplication, create_backend_app
+    from werkzeug.serving import make_server
+
+    moto = DomainDispatcherApplication(create_backend_app)
+
+    def application(request, respond):
+        if time.monotonic() > server.broken_until:
+            return moto(request, respond)
+        server.refused += 1
+        respond("500 Internal Server Error", [("Connection", "close")])
+        return [b"<Error><Code>InternalError</Code><Message>Please try again.</Message></Error>"]
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = make_server("127.0.0.1", 0, application, threaded=True)
+    server.broken_until, server.refused = 0, 0
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # so that it is our retries that are tested
+    yield server
+    server.shutdown()
+
+
+def test_an_s3_outage_is_waited_out_and_blames_no_video(bucket, flaky_s3, job, videos, undisturbed):
+    for video in videos.iterdir():
+        storage.write_bytes(f"{bucket}/videos/{video.name}", video.read_bytes())
+    job.videos, job.dataset = [f"{bucket}/videos"], f"{bucket}/dataset"
+    job.settings |= {"cluster.actors": 1}
+    job.order("wait")
+    process = job.start()
+    wait_for(lambda: working_nodes(job))
+    flaky_s3.broken_until = time.monotonic() + 4
+    (job.orders / "wait").unlink()
+    result = job.finish(process)
+    assert flaky_s3.refused > 1
+    assert (result["skipped"], result["labelled"], len(content(job.dataset))) == ([], 6, len(undisturbed))

@@ -1,0 +1,131 @@
+"""After each fault, the dataset holds what an undisturbed run makes, each sample exactly once."""
+
+import json
+import signal
+
+from pseudotrack.dataset.status import dataset_status
+from tests.pipeline.faults.waiting import wait_for, working_nodes
+from tests.pipeline.footage import content, sliding_video
+
+
+def test_a_teacher_that_is_killed_returns_nan_and_lacks_memory(cluster, job, undisturbed):
+    job.order("die.1", "nan.1", "little-memory")
+    assert job.run()["skipped"] == []
+    assert not list(job.orders.glob("*.1"))
+    assert content(job.dataset) == undisturbed
+
+
+def test_a_node_that_joins_gets_work_and_its_loss_blames_nobody(cluster, job, undisturbed):
+    job.settings |= {"cluster.attempts": 2, "shards.videos": 1}
+    job.order("wait")
+    process = job.start()
+    wait_for(lambda: working_nodes(job))
+    assert dataset_status(job.dataset)["pending"] == 6
+    for _ in range(2):  # as often as a unit has attempts
+        node = cluster.grow(num_cpus=1)
+        wait_for(lambda node=node: node.node_id in working_nodes(job))
+        cluster.remove_node(node, allow_graceful=False)
+    (job.orders / "wait").unlink()
+    assert job.finish(process)["skipped"] == []
+    assert content(job.dataset) == undisturbed
+
+
+def test_actors_follow_fractions_of_gpus_and_get_the_weights_that_their_node_lacks(cluster, job, undisturbed):
+    weights = job.folder / "speed.txt"
+    weights.write_text("1")
+    pool = json.loads(job.settings["teachers.pool"])
+    job.settings |= {
+        "cluster.gpus_per_actor": 0.5,
+        "teachers.pool": json.dumps([pool[0] | {"weights": str(weights)}]),
+    }
+    job.order("wait")
+    process = job.start()
+    wait_for(lambda: list(job.folder.glob("dataset/plans/*")) and cluster.global_state.actor_table(None))
+    wait_for(lambda: any(each["State"] != "DEAD" for each in cluster.global_state.actor_table(None).values()))
+    weights.unlink()
+    node = cluster.grow(num_cpus=0, num_gpus=1)  # so preparers that reserve a core can only be on the head
+    try:
+        wait_for(lambda: len(list(job.orders.glob("seen-on-*"))) == 2)
+        (job.orders / "wait").unlink()
+        job.finish(process)
+        assert working_nodes(job) == {node.node_id}
+    finally:
+        cluster.remove_node(node, allow_graceful=True)
+    assert content(job.dataset) == undisturbed
+
+
+def test_the_driver_is_killed_at_each_kind_of_write(cluster, job, undisturbed):
+    order = job.folder / "kill-at"
+    for point in (
+        "dataset.json",
+        "plans/000000.parquet",
+        "records/000000.json",
+        "000002.tar",
+        "index.parquet",
+    ):
+        process = job.start()
+        order.symlink_to(f"{point} {process.pid}")
+        job.finish(process, -signal.SIGKILL)
+        order.unlink()
+        if point.startswith("records"):
+            assert (job.dataset / "shards/000000.tar").exists() and not (job.dataset / point).exists()
+    assert job.run()["complete"]
+    assert content(job.dataset) == undisturbed
+
+
+def test_videos_that_crash_or_hang_the_decoder_are_set_aside_alone(cluster, job, undisturbed):
+    job.videos += [sliding_video(job.folder / "crashes.mp4"), sliding_video(job.folder / "hangs.mp4")]
+    job.settings |= {"cluster.attempts": 2, "cluster.video_deadline": 4}
+    reasons = {row["source"].rpartition("/")[2]: row["reason"] for row in job.run()["skipped"]}
+    assert reasons.keys() == {"crashes.mp4", "hangs.mp4"}
+    assert "crashed" in reasons["crashes.mp4"] and "hung" in reasons["hangs.mp4"]
+    assert content(job.dataset) == undisturbed
+
+
+def test_a_failure_that_hits_everything_stops_early_and_blames_no_video(cluster, job, undisturbed):
+    job.order("raise")
+    job.settings |= {"cluster.failure_limit": 3}
+    message = job.run(status=1)
+    assert "videos in a row" in message and "no kernel image" in message
+    assert dataset_status(job.dataset)["pending"] == 6
+
+    (job.orders / "raise").unlink()
+    job.order("nan.1", "nan.2")  # both tries at one clip
+    (failure,) = job.run()["skipped"]
+    assert "NaN" in failure["reason"]
+    assert job.run()["skipped"] == [failure]
+    assert job.run("--retry-failed")["skipped"] == []
+    assert content(job.dataset) == undisturbed
+
+
+def test_a_teacher_that_always_dies_ends_the_job(cluster, job):
+    job.order("die")
+    job.settings |= {"cluster.attempts": 1}
+    assert "kept crashing" in job.run(status=1)
+    assert dataset_status(job.dataset)["pending"] == 6
+
+
+def test_a_full_disk_stops_the_job_and_a_second_driver_does_no_harm(cluster, job, undisturbed):
+    order = job.folder / "disk-full-at"
+    order.symlink_to("000001.tar")
+    assert "No space left" in job.run(status=1)
+    assert dataset_status(job.dataset)["skipped"] == []
+    order.unlink()
+
+    for mark in job.orders.glob("seen-on-*"):
+        mark.unlink()
+    job.order("wait")
+    first = job.start()
+    wait_for(lambda: working_nodes(job))
+    del job.settings["cluster.address"]
+    second = job.start()
+    wait_for(lambda: len(working_nodes(job)) == 2)  # both are now in the middle of the same unit
+    (job.orders / "wait").unlink()
+    assert job.finish(first)["complete"] and job.finish(second)["complete"]
+    assert content(job.dataset) == undisturbed
+
+
+def test_an_output_folder_that_other_nodes_cannot_see_is_caught(cluster, job):
+    job.dataset = "/proc/self/cwd/dataset"  # a different place in every process
+    assert "cannot see" in job.run(status=2, cwd=job.folder)
+    assert not working_nodes(job)

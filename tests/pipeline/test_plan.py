@@ -1,0 +1,79 @@
+from collections import Counter
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pseudotrack.configs.labelling import ClusterSettings
+from pseudotrack.configs.loading import load_recipe
+from pseudotrack.dataset.commit import commit
+from pseudotrack.dataset.plans import read_plan
+from pseudotrack.dataset.records import read_summaries
+from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.pipeline.nodes import Staffing, staffing
+from pseudotrack.pipeline.plan import WITHDRAWN, pending_units, update_plan
+from pseudotrack.pipeline.source import Catalog, Source
+from pseudotrack.teachers.pool import draw_teachers
+
+RECIPE = load_recipe({"shards.videos": 2})
+
+
+def inputs(versions):
+    return Catalog(
+        [Source(f"s3://b/{name}", f"s3://b/{name}", version) for name, version in sorted(versions.items())]
+    )
+
+
+@given(
+    st.lists(st.tuples(st.dictionaries(st.sampled_from("abcde"), st.sampled_from("12")), st.integers(0, 3)))
+)
+def test_however_calls_are_cut_short_each_version_is_done_exactly_once(calls):
+    """Each call sees other videos and finishes only some units. The last one runs to its end."""
+    final = dict.fromkeys("abcde", "1")
+    done = Counter()
+    with TemporaryDirectory() as url:
+        for versions, finished in [*calls, (final, None)]:
+            committed = read_summaries(url)
+            plan = update_plan(url, read_plan(url), inputs(versions), committed, RECIPE, False)
+            for unit in list(pending_units(plan, inputs(versions), committed))[:finished]:
+                done.update(unit.sources)
+                commit(url, UnitContent(unit.number, [], dict.fromkeys(unit.withdrawn, WITHDRAWN)))
+    assert set(done.values()) == {1} and done.keys() >= set(inputs(final).sources)
+
+
+def test_a_driver_that_loses_the_race_to_plan_takes_up_the_winners_plan(tmp_path):
+    url = str(tmp_path)
+    empty = read_plan(url)
+    first = update_plan(url, empty, inputs({"a": "1", "b": "1"}), {}, RECIPE, False)
+    second = update_plan(url, empty, inputs({"b": "1", "c": "1"}), {}, RECIPE, False)
+    assert second.entries[:2] == first.entries
+    assert [(entry.source, entry.unit) for entry in second.entries[2:]] == [("s3://b/c", 1)]
+
+
+@pytest.mark.parametrize("recipe", ["full", "paper"])
+def test_teachers_are_drawn_uniformly(recipe):
+    pool = load_recipe(recipe).teachers.parsed_pool()
+    drawn = Counter(name for clip in range(1000) for name in draw_teachers(pool, 1, 0, f"clip-{clip}"))
+    assert len(drawn) == 4 and all(210 < count < 290 for count in drawn.values())
+
+
+def test_shares_weight_the_draw_and_no_teacher_is_drawn_twice():
+    pool = load_recipe({"teachers.pool": [{"name": "a", "share": 8}, "b", "c"]}).teachers.parsed_pool()
+    assert 760 < sum(draw_teachers(pool, 1, 0, str(clip)) == ["a"] for clip in range(1000)) < 840
+    assert draw_teachers(pool, 3, 0, "clip") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "settings", "can_use_gpu", "units", "expected"),
+    [
+        ([{"CPU": 1}], {}, True, 99, Staffing(1, 1, 0, 1)),
+        ([{"CPU": 8}], {}, True, 2, Staffing(2, 4, 0, 1)),
+        ([{"CPU": 16, "GPU": 1}], {}, False, 99, Staffing(16, 1, 0, 1)),
+        ([{"CPU": 8, "GPU": 2}, {"CPU": 16}], {}, True, 99, Staffing(2, 0, 1, 12)),
+        ([{"CPU": 8, "GPU": 2}], {"gpus_per_actor": 0.4}, True, 99, Staffing(4, 0, 0.4, 2)),
+        ([{}], {"gpus_per_actor": 1, "actors": 5}, True, 99, Staffing(5, 0, 1, 1)),
+    ],
+)
+def test_actors_follow_the_cluster(nodes, settings, can_use_gpu, units, expected):
+    assert staffing(nodes, ClusterSettings(**settings), can_use_gpu, units) == expected
