@@ -1,0 +1,46 @@
+"""`pseudotrack track`."""
+
+from typing import Annotated
+
+import typer
+
+from pseudotrack.cli.common import JsonOption, show
+from pseudotrack.cli.evaluate import tracker_options
+from pseudotrack.errors import UsageError
+
+
+def track(
+    video: Annotated[str, typer.Argument(metavar="VIDEO", help="A video file, or a folder of frames.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="An .npz, a .csv, or an .mp4 with trails.")],
+    tracker: Annotated[str, typer.Option(metavar="NAME", help="A name, or a trained student.")] = "flow_warp",
+    weights: Annotated[str | None, typer.Option(metavar="FILE", help="The tracker's checkpoint.")] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A tracker's option, such as iterations=6.")
+    ] = None,
+    grid: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Follow N x N points. The default is 20.")
+    ] = None,
+    sift: Annotated[int | None, typer.Option(metavar="N", min=1, help="Follow up to N SIFT points.")] = None,
+    queries: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Follow the t, x, y of a CSV, .npy or .npz file.")
+    ] = None,
+    frame: Annotated[int, typer.Option(metavar="T", min=0, help="Where points without a t start.")] = 0,
+    trail: Annotated[int, typer.Option(metavar="FRAMES", min=0, help="Length of an overlay's trails.")] = 12,
+    geometry: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Depth and cameras, to track in 3D as well.")
+    ] = None,
+    depth_scale: Annotated[
+        float | None, typer.Option(help="What turns stored depth into the cameras' unit, such as 0.001.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Follow points through one video, and write their tracks or draw them."""
+    from pseudotrack.pipeline.single_video import Points, track_video
+
+    if sum(choice is not None for choice in (grid, sift, queries)) > 1:
+        raise UsageError("Give only one of --grid, --sift and --queries.")
+    options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
+    points = Points(queries, sift, grid or Points.grid, frame)
+    result = track_video(video, out, tracker, options, points, trail, geometry, depth_scale)
+    summary = "Tracked {points:,} points through {frames:,} frames ({visible_share:.0%} visible): {out}"
+    show(result, summary.format_map(result), as_json)
