@@ -18,7 +18,7 @@ FREE_ON_RESUME = (
 
 @dataclass
 class TrainingSettings:
-    """What `student` and `pretrain` have in common."""
+    """What `student` and `pretrain` have in common. The defaults suit `tiny`."""
 
     steps: int = setting(500, "Optimiser steps.", least=1)
     workers: int = setting(1, "Training processes. Several run as DDP under Ray Train.", least=1)
@@ -26,15 +26,19 @@ class TrainingSettings:
     accumulation: int = setting(1, "Forward passes of each worker in one step.", least=1)
     frames: int = setting(12, "Frames that the network sees of a clip, at most.", least=2, most=1024)
     min_frames: int | None = setting(None, "If set, each length is drawn from this up to `frames`.", least=2)
-    points: int = setting(64, "Points that the network sees of a clip, at most.", least=1, most=100_000)
-    iterations: int = setting(4, "Refinement iterations, each of them supervised.", least=1, most=64)
-    optimiser: str = setting("adamw", "The update rule.", choices=("adamw", "muon"))
-    learning_rate: float = setting(1e-4, "Peak of the learning rate.", least=0, most=1)
-    schedule: str = setting("cosine", "Shape of its rise and fall.", choices=("cosine", "linear"))
+    points: int = setting(112, "Points that the network sees of a clip, at most.", least=1, most=100_000)
+    iterations: int = setting(2, "Refinement iterations, each of them supervised.", least=1, most=64)
+    span: list[int] | None = setting(
+        [8, 36], "Least and most frames of ordinary video that a generated scene covers.", least=2, most=1024
+    )
+    scenes: dict[str, Any] = setting({"speed": 1.5}, "Further arguments of `generate_scene`.")
+    optimiser: str = setting("muon", "The update rule.", choices=("adamw", "muon"))
+    learning_rate: float = setting(3e-4, "Peak of the learning rate.", least=0, most=1)
+    schedule: str = setting("linear", "Shape of its rise and fall.", choices=("cosine", "linear"))
     warmup: float = setting(0.05, "Share of the steps over which the learning rate rises.", least=0, most=0.9)
     weight_decay: float = setting(1e-5, "Decoupled weight decay.", least=0, most=1)
     gradient_limit: float = setting(1.0, "Gradients are clipped to this norm.", least=1e-6)
-    track_weight: float = setting(1.0, "Factor on the two track losses.", least=0, most=1e6)
+    track_weight: float = setting(0.05, "Factor on the two track losses.", least=0, most=1e6)
     auxiliary_weight: float = setting(
         1.0, "Factor on a network's own loss, if it has one.", least=0, most=1e6
     )
@@ -68,6 +72,11 @@ class TrainingSettings:
         return {self.steps * number // count for number in range(count + 1)}
 
 
+def _with_default(name: str, default: Any) -> Any:
+    """A common setting, with its help and limits but another default."""
+    return setting(default, **TrainingSettings.__dataclass_fields__[name].metadata)
+
+
 @dataclass
 class StudentSettings(TrainingSettings):
     init: str = setting("tiny", "The tracker to start from: a name, or a trained student's file.")
@@ -75,7 +84,7 @@ class StudentSettings(TrainingSettings):
     options: dict[str, Any] = setting({}, "Further arguments of `load_tracker` for it, such as `resolution`.")
     rescale: bool = setting(True, "Bring clips to the scale at which the student will see whole frames.")
     crop: list[int] | None = setting(
-        [128, 128], "Height and width of the window that a step sees; null for all.", least=32, most=4096
+        [160, 160], "Height and width of the window that a step sees; null for all.", least=32, most=4096
     )
     max_frame_step: int = setting(2, "Of a stored clip, every frame up to every n-th is taken.", least=1)
     augment: bool = setting(True, "Zoom, drift, flip, reverse, recolour, blur and cover stored clips.")
@@ -109,19 +118,17 @@ class PretrainSettings(TrainingSettings):
     network: str = setting("tiny", "The architecture to train from scratch.")
     size: str | None = setting(None, "A named size of that architecture, such as `debug`.")
     init: str | None = setting(None, "A trained student's file to go on from, instead of from scratch.")
-    height: int = setting(128, "Height of a training clip in pixels.", least=32, most=2160)
-    width: int = setting(128, "Width of a training clip in pixels.", least=32, most=4096)
+    height: int = setting(144, "Height of a training clip in pixels.", least=32, most=2160)
+    width: int = setting(144, "Width of a training clip in pixels.", least=32, most=4096)
     resolution: list[int] = setting(
-        [192, 256], "Height and width at which the result tracks.", least=32, most=4096
+        [384, 512], "Height and width at which the result tracks.", least=32, most=4096
     )
     kubric: str | None = setting(
         None, "A folder of CoTracker3 Kubric sequences, in place of generated scenes."
     )
-    span: list[int] | None = setting(
-        None, "Least and most frames of ordinary video that a generated scene covers.", least=2, most=1024
-    )
     scene_uses: int = setting(1, "Times that each scene is shown, mirrored in space and time.", least=1)
-    scenes: dict[str, Any] = setting({}, "Further arguments of `generate_scene`.")
-    steps: int = setting(5000, "Optimiser steps.", least=1)
-    learning_rate: float = setting(5e-4, "Peak of the learning rate.", least=0, most=1)
-    weight_decay: float = setting(5e-4, "Decoupled weight decay.", least=0, most=1)
+    steps: int = _with_default("steps", 7000)
+    min_frames: int | None = _with_default("min_frames", 6)
+    learning_rate: float = _with_default("learning_rate", 5e-3)
+    warmup: float = _with_default("warmup", 0.005)
+    weight_decay: float = _with_default("weight_decay", 0.05)

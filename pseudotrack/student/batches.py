@@ -1,7 +1,7 @@
 """Training examples, and the threads that turn them into batches ahead of the loop."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from itertools import islice
@@ -59,7 +59,7 @@ class Batch:
 
 def prefetch(
     example: Callable[[int], Example], numbers: Iterable[range], threads: int, pinned: bool
-) -> Iterator[list[Batch]]:
+) -> Generator[list[Batch], None, None]:
     """For each range of sample numbers, in order, its examples as one batch per shape.
 
     Threads are enough, since decoding and warping release the interpreter's lock. Unlike processes they

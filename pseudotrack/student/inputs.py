@@ -16,6 +16,7 @@ from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard
 from pseudotrack.student.order import chosen_clips
 from pseudotrack.student.selection import parse_filter
+from pseudotrack.student.synthetic import check_scenes
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.teachers.weights import file_sha256
 from pseudotrack.tracks import TrackerInfo
@@ -29,6 +30,8 @@ def check_settings(settings: StudentSettings, datasets: int) -> None:
     if settings.crop and len(settings.crop) != 2:
         raise UsageError("student.crop must be [height, width], or null.")
     parse_filter(settings.filter)
+    if settings.synthetic_share:
+        check_scenes(settings, "student")
     if settings.annotations:
         read_benchmark(settings.annotations)
 

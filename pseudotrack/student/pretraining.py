@@ -17,7 +17,7 @@ from pseudotrack.student.batches import Example
 from pseudotrack.student.kubric import Kubric
 from pseudotrack.student.loop import Task
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.synthetic import as_example, generated_example, reused
+from pseudotrack.student.synthetic import as_example, check_scenes, generated_example, reused
 from pseudotrack.student.views import clip_length
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.weights import fetch_weights
@@ -33,10 +33,7 @@ class Pretraining:
             )
         self.settings, self._seed = settings, seed
         self._kubric = Kubric(settings.kubric) if settings.kubric else None
-        try:
-            self._example(0, causal=False)
-        except TypeError as error:
-            raise UsageError(f"Wrong value for pretrain.scenes: {error}") from None
+        check_scenes(settings, "pretrain")
 
     def start(self) -> tuple[TrackingNetwork, StudentCard]:
         settings = self.settings
@@ -64,5 +61,4 @@ class Pretraining:
         if self._kubric:
             frames = clip_length(rng, settings)
             return as_example(self._kubric.scene(rng, frames, size, settings.points, skip_frames=not causal))
-        span = rng.uniform(min(settings.span), max(settings.span)) if settings.span else None
-        return generated_example(rng, settings, size, **{"span": span, **settings.scenes})
+        return generated_example(rng, settings, size)

@@ -61,8 +61,8 @@ def _attempt(
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    actor_class: Any = ray.remote(num_cpus=0, max_concurrency=4, scheduling_strategy=here)(_Supervisor)
-    supervisor = actor_class.remote()
+    options = {"num_cpus": 0, "max_concurrency": 4, "scheduling_strategy": here}
+    supervisor: Any = ray.remote(_Supervisor).options(**options).remote()
     fitting = supervisor.fit.remote(job, folder, resources, supervisor)
     first_step = None
     try:

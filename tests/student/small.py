@@ -16,7 +16,16 @@ def write_start(path, architecture="tiny", resolution=(64, 96)):
 
 
 def recipe(start, **changes):
-    return {"student": {**CHEAP, "init": start, "crop": [48, 48], "learning_rate": 1e-3, **changes}}
+    return {
+        "student": {
+            **CHEAP,
+            "init": start,
+            "crop": [48, 48],
+            "learning_rate": 1e-3,
+            "optimiser": "adamw",
+            **changes,
+        }
+    }
 
 
 def arguments(config):

@@ -16,7 +16,9 @@ def recipe(**changes):
 def test_it_learns_with_every_loss_and_keeps_snapshots(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    summary = pretrain(tmp_path, recipe(steps=60, learning_rate=3e-3, validations=2, validation_clips=1))
+    summary = pretrain(
+        tmp_path, recipe(steps=60, learning_rate=3e-3, warmup=0.05, validations=2, validation_clips=1)
+    )
     losses = [point["loss"] for point in summary["loss_curve"]]
     assert sum(losses[-20:]) < 0.9 * sum(losses[:20])
     assert [each["step"] for each in summary["validations"]] == [0, 30, 60]
@@ -29,7 +31,7 @@ def test_it_learns_with_every_loss_and_keeps_snapshots(tmp_path):
         assert max(event.value for event in logs.Scalars(f"loss/{term}")) > 0
     assert [event.step for event in logs.Scalars("synthetic/oa")] == [0, 30, 60]
     rates = [event.value for event in logs.Scalars("optimiser/learning_rate")]
-    assert rates[0] == pytest.approx(3e-3 / 25) and max(rates) == pytest.approx(3e-3) and rates[-1] < 1e-5
+    assert rates[0] == pytest.approx(3e-3 / 25) and max(rates) == pytest.approx(3e-3) and rates[-1] < 1e-4
 
 
 def test_a_stopped_run_resumes_to_the_same_weights_from_the_command_line(tmp_path, stop_after, cli):
