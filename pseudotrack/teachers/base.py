@@ -48,6 +48,8 @@ class BaseTracker(ABC):
             np.where(own, 1, tracks.visibility),
             np.where(own, 1, tracks.confidence),
             tracks.valid | own,
+            tracks.xyz,
+            tracks.dynamic,
         )
 
 
