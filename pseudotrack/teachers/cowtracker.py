@@ -30,7 +30,7 @@ Encode = Callable[[list[int]], EncodedFrames]
 
 class CowTracker(NeuralTracker):
     info = TrackerInfo(
-        "CC BY-NC 4.0 and FAIR Noncommercial Research License",
+        "CC-BY-NC-4.0 AND FAIR Noncommercial Research License",
         commercial_use=False,
         trusts_occluded=True,
         rule=VisibilityRule(0.6, times_confidence=True),
@@ -84,7 +84,7 @@ class CowTracker(NeuralTracker):
     @torch.inference_mode()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         count, height, width, _ = frames.shape
-        extent = np.float32([width, height])
+        extent = np.array([width, height], np.float32)
         encode = self._encoder(frames)
         answers = np.zeros((count, len(queries), 4), np.float32)
         for start in np.unique(queries[:, 0]).astype(int).tolist():
@@ -92,7 +92,7 @@ class CowTracker(NeuralTracker):
             grid = self._tensor((2 * queries[points, 1:] + 1) / extent - 1)
             for run in (range(start, count), range(start, -1, -1)):
                 for answered, field in self._fields(list(run), encode):
-                    answers[np.ix_(answered, points)] = self._read(field, grid)
+                    answers[np.ix_(np.array(answered), points)] = self._read(field, grid)
         xy = queries[:, 1:] + answers[..., :2] * extent
         return self.info.rule.tracks(xy, answers[..., 2].clip(0, 1), answers[..., 3].clip(0, 1))
 
@@ -120,7 +120,7 @@ class CowTracker(NeuralTracker):
         count, _, height, width = field.shape
         places = grid.expand(count, 1, -1, -1)
         values = F.grid_sample(field, places, self.sampling, padding_mode="border", align_corners=False)
-        return values[:, :, 0].mT.cpu().numpy() / np.float32([width, height, 1, 1])
+        return values[:, :, 0].mT.cpu().numpy() / np.array([width, height, 1, 1], np.float32)
 
 
 def windows(count: int, length: int, stride: int) -> Iterator[tuple[list[int], int]]:

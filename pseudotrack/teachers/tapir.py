@@ -54,7 +54,7 @@ class Tapir(NeuralTracker):
     @torch.inference_mode()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         _, height, width, _ = frames.shape
-        extent = np.float32([width, height])
+        extent = np.array([width, height], np.float32)
         from_corner = np.column_stack([queries[:, 0], (queries[:, 1:] + 0.5) / extent])
         size = working_size(self.resolution, frames, least=_LEAST_SIDE)
         answer = self.network(self._tensor(frames), self._tensor(from_corner), size, self.iterations)

@@ -148,7 +148,7 @@ def _file_name(url: str) -> str:
 def _explanation(url: str, error: BaseException, official: OfficialWeights | None) -> str:
     if isinstance(error, FileNotFoundError) and url.startswith("http"):
         error = error.__cause__ or error  # fsspec calls every failed request "not found"
-    plain = {FileNotFoundError: "not found", IsADirectoryError: "it is a folder"}
+    plain: dict[type, str] = {FileNotFoundError: "not found", IsADirectoryError: "it is a folder"}
     cause = plain.get(type(error)) or str(error).partition("\n")[0].rstrip(".") or type(error).__name__
     # What was asked for on the hub may be another checkpoint than the default one.
     if url.startswith(HUB):
