@@ -1,6 +1,6 @@
 """TrackEverything as a teacher: 3D tracks from depth and cameras, for queries or for every cell."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -73,16 +73,23 @@ class TrackEverything(NeuralTracker):
         return self._pinned(tracks, queries)
 
     def track_dense(
-        self, frames: np.ndarray, geometry: Geometry, queries: np.ndarray | None = None
+        self,
+        frames: np.ndarray,
+        geometry: Geometry,
+        queries: np.ndarray | None = None,
+        advance: Callable[[int], None] = lambda _: None,
     ) -> "DenseTracks":
-        """Track every cell of every frame, and any queries with them."""
+        """Track every cell of every frame, and any queries with them. `advance` is told of frames done."""
         if geometry is None:
             raise UsageError(_NEEDS_GEOMETRY)
         if not self.network.settings.keeps_memory:
             raise UsageError("These weights forget the scene after each window, so they track only queries.")
         frames, queries = checked_inputs(frames, np.empty((0, 3)) if queries is None else queries, geometry)
         clip = self._prepare(frames, queries, geometry)
-        windows = list(self.network(clip, self.iterations))
+        windows = []
+        for window in self.network(clip, self.iterations):
+            windows.append(window)
+            advance(window.frames.stop - window.frames.start)
         return DenseTracks(windows, clip, geometry, self.network.settings.cell_offsets)
 
     def _prepare(self, frames: np.ndarray, queries: np.ndarray, geometry: Geometry) -> Clip:
