@@ -26,7 +26,8 @@ class NeuralTracker(BaseTracker):
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         """A copy on the device. The caller's array may be reversed, or read-only as Ray's are."""
-        return torch.from_numpy(np.array(array, order="C")).to(self.device)
+        forwards = array.copy() if any(stride < 0 for stride in array.strides) else array
+        return torch.tensor(forwards, device=self.device).contiguous()
 
 
 def checked_count(option: str, value: int, least: int = 1) -> int:
