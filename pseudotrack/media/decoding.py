@@ -3,14 +3,12 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import av
 from av.video.frame import PictureType
 
-from pseudotrack.media.opening import GuardedFile
-
-_LONGEST_B_RUN = 16
+from pseudotrack.media.demuxer import LONGEST_REORDERING
 
 
 class Decoded(NamedTuple):
@@ -18,32 +16,13 @@ class Decoded(NamedTuple):
     frame: av.VideoFrame | None  # None stands for frames lost to damage after this time
 
 
-def packets(file: GuardedFile, stream: av.VideoStream) -> Iterator[av.Packet | None]:
-    """The stream's packets from the current position, with None wherever some are missing or broken."""
-    container = cast(av.container.InputContainer, stream.container)
-    demuxed, demuxer = container.demux(stream), container.format.name
-    while True:
-        try:
-            with file.watched() as log:
-                packet = next(demuxed, None)
-        except av.FFmpegError:
-            yield None
-            return
-        if any(level <= av.logging.ERROR and origin == demuxer for level, origin, _ in log):
-            yield None
-        if packet is None:
-            return
-        if packet.size:  # an empty one would tell the decoder that the stream has ended
-            yield None if packet.is_corrupt else packet
-
-
-def clean_frames(file: GuardedFile, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
+def clean_frames(
+    decoder: av.VideoCodecContext, packets: Iterable[av.Packet | None]
+) -> Iterator[av.VideoFrame | None]:
     """Frames in display order. Damage gives None, and then nothing until the next key frame."""
-    decoder = stream.codec_context
-    source = packets(file, stream)
     held: deque[av.VideoFrame] = deque()  # B-frames, until the later frame that they lean on proves sound
     in_step = False
-    for packet in source:
+    for packet in packets:
         if packet is not None and not (in_step or packet.is_keyframe):
             continue
         frames = None if packet is None else _decode(decoder, packet)
@@ -54,7 +33,7 @@ def clean_frames(file: GuardedFile, stream: av.VideoStream) -> Iterator[av.Video
             yield None
         for frame in frames or ():
             held.append(frame)
-            while len(held) > (_LONGEST_B_RUN if frame.pict_type == PictureType.B else 0):
+            while len(held) > (LONGEST_REORDERING if frame.pict_type == PictureType.B else 0):
                 yield held.popleft()
     last = _decode(decoder, None)
     yield from [None] if last is None else [*held, *last]

@@ -3,6 +3,8 @@
 import io
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import cast
 
 import av
 import numpy as np
@@ -57,10 +59,8 @@ def _read_image(url: str) -> av.VideoFrame:
         if tiff.is_stack(io.BytesIO(data)):
             raise BadVideo("several videos: the folder holds TIFF stacks, so name one of them")
         return tiff.first_page(io.BytesIO(data))
-    file = GuardedFile(io.BytesIO(data))
-    stream = open_stream(file)
-    with stream.container:
-        frame = next(clean_frames(file, stream), None)
-    if frame is None:
-        raise BadVideo("damaged: an image cannot be decoded")
-    return frame
+    stream = open_stream(GuardedFile(io.BytesIO(data)))
+    with cast(av.container.InputContainer, stream.container) as image, suppress(av.FFmpegError):
+        if frame := next(clean_frames(stream.codec_context, image.demux(stream)), None):
+            return frame
+    raise BadVideo("damaged: an image cannot be decoded")

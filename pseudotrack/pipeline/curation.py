@@ -2,42 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from pseudotrack.pipeline.shots import find_transition
+from pseudotrack.pipeline.shots import BLACK, THUMBNAIL, Flaw, find_transition
 
-_THUMBNAIL = 96, 64
-_BLACK = 16  # grey levels, as are the next two
-_NOISE = 5, 12  # the least and most that is allowed for noise when asking whether anything moved
-_SAME = 6
+_NOISE = 5, 12  # grey levels: the least and most allowed for noise when asking whether anything moved
+_SAME = 6  # grey levels by which thumbnails of one picture may differ
 _LEAST_MOVING = 1 / 6  # share of a clip's frames that must show something new
 _BAR_MARGIN = 3  # pixels, for the blur and ringing at a bar's edge
 
 
-class Flaw(NamedTuple):
-    """The frames before `begin` are sound, and those from `end` on may be."""
-
-    reason: str
-    begin: int
-    end: int
-
-
 def thumbnail(frame: np.ndarray) -> np.ndarray:
-    return cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+    return cv2.resize(frame, THUMBNAIL, interpolation=cv2.INTER_AREA)
 
 
 def find_flaw(crops: Sequence[np.ndarray], thumbnails: Sequence[np.ndarray]) -> Flaw | None:
     """The first thing wrong with these frames. The thumbnails show them before cropping."""
     flaw = None
-    black = [int(crop.max()) <= _BLACK for crop in crops]
+    black = [int(crop.max()) <= BLACK for crop in crops]
     if any(black):
         begin = black.index(True)
         flaw = Flaw("black", begin, [*black, False].index(False, begin))
-    if transition := find_transition(thumbnails[: flaw.begin if flaw else None]):
-        flaw = Flaw(*transition)
+    flaw = find_transition(thumbnails[: flaw.begin if flaw else None]) or flaw
     sound = crops[: flaw.begin if flaw else None]
     if len(sound) > 1 and _is_frozen(sound):
         return Flaw("frozen", 0, flaw.end if flaw else (len(crops) + 1) // 2)
@@ -69,7 +57,7 @@ def is_repeat(thumbnails: np.ndarray, others: np.ndarray) -> bool:
 
 def picture_area(grey: np.ndarray) -> np.ndarray:
     """(H, W) bool for a (T, H, W) clip: false on black bars, and on black surrounds such as an endoscope's."""
-    dark = grey.max(axis=0) <= _BLACK
+    dark = grey.max(axis=0) <= BLACK
     area = np.zeros_like(dark)
     rows, columns = dark.mean(axis=1), dark.mean(axis=0)
     top, bottom, left, right = (_bar(shares) for shares in (rows, rows[::-1], columns, columns[::-1]))
