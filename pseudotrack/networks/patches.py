@@ -74,7 +74,7 @@ def _blocks(maps: Tensor, rows: Tensor) -> Iterator[slice]:
 def _locate(
     maps: Tensor, frame: Tensor, xy: Tensor, radius: int, zero_padding: bool
 ) -> tuple[Tensor, Tensor | None, Tensor]:
-    """Each patch's cells (B, ..., K + 1, K + 1) as rows of the flattened maps, which exist, and its offset."""
+    """Each patch's cells (B, ..., K + 1, K + 1) as rows of the flat maps; which exist; its offset."""
     batch, frames, height, width, _ = maps.shape
     corner = xy.detach().floor()
     x, y = (corner.long()[..., None] + torch.arange(-radius, radius + 2, device=maps.device)).unbind(-2)

@@ -58,7 +58,7 @@ def load_student(path: Path) -> tuple[TrackingNetwork, StudentCard]:
         network, card = _build(described, len(tensors))
     except UsageError:
         raise
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError, ArithmeticError, RuntimeError) as error:
         raise UsageError(f"The description inside {path} is damaged: {error!r}.") from None
     load_strictly(network, tensors)
     return network, card
@@ -72,7 +72,7 @@ def _build(described: dict, tensors: int) -> tuple[TrackingNetwork, StudentCard]
     }
     config = type(sizes["full"])(**values)
     height, width = map(int, described["resolution"])
-    if config.layers > tensors or max(height, width) > _LARGEST_SIDE:
+    if config.layers > tensors or config.width % config.heads or max(height, width) > _LARGEST_SIDE:
         raise ValueError("sizes out of range")
     with torch.device("meta"):
         network = network_class(config)

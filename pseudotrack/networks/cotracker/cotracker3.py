@@ -23,8 +23,9 @@ from pseudotrack.networks.cotracker.config import (
     CoTrackerConfig,
 )
 from pseudotrack.networks.cotracker.encoder import Encoder
+from pseudotrack.networks.cotracker.initial import head, xavier
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
-from pseudotrack.networks.cotracker.transformer import UpdateTransformer, head
+from pseudotrack.networks.cotracker.transformer import UpdateTransformer
 from pseudotrack.networks.layers import Mlp
 from pseudotrack.networks.patches import correlate_patches, sample_patches
 
@@ -39,9 +40,7 @@ class CoTracker3(TrackingNetwork):
         self.config = config
         self.encoder = Encoder(config, unit_length=True)
         self.correlation = Mlp(PATCH**2, config.width, 2 * config.channels)
-        self.embedding = nn.Linear(2 + LEVELS * 2 * config.channels + _MOTION, config.width)
-        nn.init.xavier_uniform_(self.embedding.weight)
-        nn.init.zeros_(self.embedding.bias)
+        self.embedding = xavier(nn.Linear(2 + LEVELS * 2 * config.channels + _MOTION, config.width))
         self.transformer = UpdateTransformer(config)
         self.motion_head = head(config.width, 2)
         self.visibility_head = head(config.width, 2)
@@ -69,7 +68,7 @@ class CoTracker3(TrackingNetwork):
         return estimates
 
     def _folded_embedding(self, frames: int) -> tuple[Tensor, Tensor]:
-        """The correlation MLP's last layer, the time code and the embedding are all linear, so we merge them.
+        """The correlation MLP's last layer, the time code and the embedding are linear, so we merge them.
 
         Gives a weight for the MLP's hidden values of all levels, the logits and the motion, and a bias a frame.
         """

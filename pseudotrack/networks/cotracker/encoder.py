@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pseudotrack.networks.cotracker.config import LEVELS, STRIDE, CoTrackerConfig
+from pseudotrack.networks.cotracker.initial import normal
 
 _EPSILON = 1e-5
 
@@ -56,7 +57,7 @@ class _Unit(nn.Module):
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
-    nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    normal(layer.weight, (2 / outputs) ** 0.5 / kernel)
     return layer
 
 

@@ -53,14 +53,22 @@ _COTRACKER2: NameTable = [
 _COTRACKER2_WINDOWS = (8, 16)  # of the two released checkpoints
 
 
+def official_architecture(tensors: Mapping[str, Tensor]) -> str | None:
+    """Which network a checkpoint is for, if its tensors tell."""
+    if "track_feat_updater.0.weight" in tensors:
+        return "cotracker2"
+    if "corr_mlp.fc1.weight" not in tensors:
+        return None
+    by_window = {named_size(name).window: name for name in ("cotracker3_offline", "cotracker3_online")}
+    return by_window.get(_window(tensors))
+
+
 def from_official(
     architecture: str, tensors: Mapping[str, Tensor], size: str | None = None
 ) -> TrackingNetwork:
     network_class, config = ARCHITECTURES[architecture][0], named_size(architecture, size)
     second = network_class is CoTracker2
-    # The time table's length is all that tells checkpoints with the same layers apart.
-    table = tensors.get("time_emb")
-    window = table.shape[1] if table is not None and table.ndim == 3 else config.window
+    window = _window(tensors) or config.window
     with torch.device("meta"):
         network = network_class(replace(config, window=window))
     load_strictly(
@@ -78,11 +86,17 @@ def to_official(network: TrackingNetwork) -> dict[str, Tensor]:
     """The state dictionary of the official module of the same architecture."""
     if not isinstance(network, CoTracker3) or network.config != named_size(network.architecture):
         raise UsageError(
-            f"The official CoTracker code has no network like this {network.architecture} student, so it cannot "
-            "be exported. Use it through pseudotrack.load_tracker, or train with "
+            f"The official CoTracker code has no network like this {network.architecture} student, "
+            "so it cannot be exported. Use it through pseudotrack.load_tracker, or train with "
             "student.init=cotracker3_offline or cotracker3_online."
         )
     time_table = sinusoid_table(network.config.window, network.embedding.in_features)[None]
     return {"time_emb": time_table} | {
         official_name(name, _COTRACKER3): tensor for name, tensor in network.state_dict().items()
     }
+
+
+def _window(tensors: Mapping[str, Tensor]) -> int | None:
+    """The time table's length, which is all that tells checkpoints with the same layers apart."""
+    table = tensors.get("time_emb")
+    return table.shape[1] if table is not None and table.ndim == 3 else None

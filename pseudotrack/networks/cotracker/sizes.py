@@ -1,4 +1,4 @@
-"""The architectures of this family and their named sizes. `debug` is far too small to track: it is for tests."""
+"""The architectures of this family and their named sizes. `debug` is for tests: it cannot track."""
 
 from dataclasses import replace
 from typing import Any

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pseudotrack.networks.cotracker.config import CoTrackerConfig
+from pseudotrack.networks.cotracker.initial import normal, xavier
 from pseudotrack.networks.layers import Mlp, attend, blockwise, split_heads
 
 
@@ -24,8 +25,7 @@ class Block(nn.Module):
         self.mlp = Mlp(width, hidden, gelu="tanh")
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
-                nn.init.xavier_uniform_(layer.weight)
-                nn.init.zeros_(layer.bias)
+                xavier(layer)
 
     def forward(
         self,
@@ -85,7 +85,7 @@ class Layer(nn.Module):
 class UpdateTransformer(nn.Module):
     def __init__(self, config: CoTrackerConfig) -> None:
         super().__init__()
-        self.virtual_tracks = nn.Parameter(torch.randn(1, config.virtual_tracks, 1, config.width))
+        self.virtual_tracks = nn.Parameter(normal(torch.empty(1, config.virtual_tracks, 1, config.width), 1))
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
 
     def forward(self, tracks: Tensor, waiting: Tensor | None = None, run: Callable = call) -> Tensor:
@@ -94,14 +94,6 @@ class UpdateTransformer(nn.Module):
         for layer in self.layers:
             tracks, virtual = run(layer, tracks, virtual, waiting)
         return tracks.contiguous()
-
-
-def head(width: int, outputs: int) -> nn.Linear:
-    """A linear read-out that starts near zero, so that an untrained network leaves its estimate alone."""
-    layer = nn.Linear(width, outputs)
-    nn.init.normal_(layer.weight, std=0.001)
-    nn.init.zeros_(layer.bias)
-    return layer
 
 
 def _normalise(tokens: Tensor) -> Tensor:

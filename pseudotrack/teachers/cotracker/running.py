@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ SIDE_MULTIPLE, LEAST_SIDE = 4, 32
 # These bound memory. More points than the network takes at once are tracked in interleaved groups.
 _MOST_FRAMES = {"tiny": 128, "cotracker3_offline": 256}
 _MOST_POINTS, _MOST_TOKENS = 2048, 1 << 17
+_ENDLESS = 1 << 24  # the frame numbers that float32 can tell apart
 
 Answer = np.ndarray  # (T, N, 4): x, y in the network's pixels, visibility, confidence
 
@@ -46,9 +47,9 @@ class NetworkTracker(NeuralTracker):
         )
 
     def stream(self, frames: Iterable[np.ndarray], queries: np.ndarray) -> Iterator[Tracks]:
-        """Track through frames (H, W, 3) as they arrive, in constant memory. Yields the tracks a few frames at a time.
+        """Track through frames (H, W, 3) as they arrive, in constant memory.
 
-        Frames before a query have no answer.
+        Yields the tracks a few frames at a time. Frames before a query have no answer.
         """
         if not self.network.causal:
             raise UsageError(
@@ -58,22 +59,13 @@ class NetworkTracker(NeuralTracker):
         first = next(blocks, None)
         if first is None:
             return
-        # The video's length is not known yet, so any whole frame number will do.
-        queries = np.asarray(queries, np.float32)
-        checked_inputs(
-            first,
-            queries
-            if queries.ndim != 2
-            else np.column_stack([np.minimum(queries[:, 0], 0) + queries[:, 0] % 1, queries[:, 1:]]),
-        )
-        framing, start = self._framing(first), 0
-        inner = np.concatenate([framing.to_network(queries), self._support(queries, 1, framing)])
-        for answer in self._slide(chain([first], blocks), inner, framing):
-            since_start = queries - np.float32([start, 0, 0])
-            yield self._pinned(
-                self._tracks(answer[:, : len(queries)], since_start, framing, backwards=False), since_start
-            )
-            start += len(answer)
+        # The video's length is not known yet, so the queries are checked against a very long one.
+        _, queries = checked_inputs(np.broadcast_to(first[0], (_ENDLESS, *first.shape[1:])), queries)
+        framing, count = self._framing(first), len(queries)
+        everything = np.concatenate([framing.to_network(queries), self._support(queries, 1, framing)])
+        for answer in self._slide(chain([first], blocks), everything, framing):
+            yield self._pinned(self._tracks(answer[:, :count], queries, framing, backwards=False), queries)
+            queries = queries - np.float32([len(answer), 0, 0])
 
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         framing = self._framing(frames)
@@ -146,7 +138,16 @@ def _answer(xy: Tensor, visibility_logit: Tensor, confidence_logit: Tensor) -> A
 
 
 def _blocks(frames: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
-    remaining = iter(frames)
-    # Each frame is copied as it comes, because a camera may hand over the same buffer every time.
-    while block := [np.array(frame) for frame in islice(remaining, count)]:
+    block: list[np.ndarray] = []
+    for number, frame in enumerate(frames):
+        frame = np.array(frame)  # a copy, because a camera may hand over the same buffer every time
+        if not number:
+            first = frame
+        elif (frame.shape, frame.dtype) != (first.shape, first.dtype):
+            raise UsageError(f"Frame {number} is {frame.shape} {frame.dtype}, unlike the first.")
+        block.append(frame)
+        if len(block) == count:
+            yield np.stack(block)
+            block = []
+    if block:
         yield np.stack(block)

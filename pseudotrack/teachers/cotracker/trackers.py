@@ -9,7 +9,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.networks.checkpoints import read_tensors
 from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.cotracker.config import TRAINING_SIZE
-from pseudotrack.networks.cotracker.official import from_official
+from pseudotrack.networks.cotracker.official import from_official, official_architecture
 from pseudotrack.networks.cotracker.sizes import named_size
 from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.student_file import StudentCard, is_student_file, load_student
@@ -24,7 +24,7 @@ _OFFICIAL_CARD = StudentCard(TRAINING_SIZE, "CC-BY-NC-4.0", commercial_use=False
 
 
 class TrainedStudent(NetworkTracker):
-    """A file that `train` or `pretrain` wrote. Subclasses name an architecture, and take its official files too."""
+    """A file that `train` or `pretrain` wrote, or an official one. Subclasses insist on an architecture."""
 
     architecture: str | None = None
 
@@ -40,7 +40,7 @@ class TrainedStudent(NetworkTracker):
         protocol: str = "wrapper",
         reversed_pass: bool | None = None,
     ) -> None:
-        """`protocol` names the defaults for `iterations`, `support_points`, `reversed_pass` and visibility."""
+        """`protocol` sets the visibility rule, and the defaults of the other options."""
         switches = {"support_points": support_points, "reversed_pass": reversed_pass}
         for option, value in switches.items():
             if value not in (None, True, False):
@@ -69,8 +69,15 @@ class TrainedStudent(NetworkTracker):
 
     def _load(self, size: str | None) -> tuple[TrackingNetwork, StudentCard]:
         path = self.weights_path
-        if self.architecture not in (None, "tiny") and not is_student_file(path):
-            return from_official(self.architecture, read_tensors(path), size), _OFFICIAL_CARD
+        if self.architecture != "tiny" and not is_student_file(path):
+            tensors = read_tensors(path)
+            architecture = self.architecture or official_architecture(tensors)
+            if architecture is None:
+                raise UsageError(
+                    f"{path} is not a student that pseudotrack trained, and its tensors do not tell which "
+                    "tracker it is for. Name the tracker, and give this file as its `weights`."
+                )
+            return from_official(architecture, tensors, size), _OFFICIAL_CARD
         network, card = load_student(path)
         if self.architecture not in (None, network.architecture):
             raise UsageError(

@@ -1,8 +1,12 @@
 """A light encoder with two outputs: fine features for precision, and distinctive ones for search."""
 
+from functools import reduce
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from pseudotrack.networks.cotracker.initial import normal
 
 STRIDES = (2, 4)
 _CONTRAST_WINDOW = 7
@@ -22,6 +26,7 @@ class TinyEncoder(nn.Module):
             _convolution(quarter, eighth, stride=2),
             nn.ReLU(True),
             _Residual(eighth),
+            _Residual(eighth, dilation=2),
             _Residual(eighth),
             _convolution(eighth, quarter, 1),
         )
@@ -40,24 +45,24 @@ class TinyEncoder(nn.Module):
 
 
 class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, dilation: int = 1) -> None:
         super().__init__()
-        self.convolution = _convolution(width, width)
+        self.convolution = _convolution(width, width, dilation=dilation)
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps + self.convolution(maps).relu_()
 
 
-def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
-    nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2 * dilation, dilation)
+    normal(layer.weight, inputs**-0.5 / kernel)
     nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
     return layer
 
 
 def _with_local_contrast(images: Tensor) -> Tensor:
     """Add a channel in which faint texture is as strong as any, so that it need not be learnt."""
-    grey = sum(images.float().unbind(1))[:, None] / 3  # type: ignore[index]
+    grey = reduce(torch.add, images.float().split(1, 1)) / 3
     detail = grey - _local_mean(grey)
     contrast = detail / (_local_mean(detail.abs()) + _CONTRAST_FLOOR)
     return torch.cat([part.permute(0, 2, 3, 1) for part in (images, contrast.to(images.dtype))], -1).permute(
@@ -66,10 +71,11 @@ def _with_local_contrast(images: Tensor) -> Tensor:
 
 
 def _local_mean(maps: Tensor) -> Tensor:
-    height, width = maps.shape[-2:]
-    padded = F.pad(maps, [_CONTRAST_WINDOW // 2] * 4, mode="replicate")
-    rows = sum(padded[..., shift : shift + height, :] for shift in range(_CONTRAST_WINDOW))
-    return sum(rows[..., shift : shift + width] for shift in range(_CONTRAST_WINDOW)) / _CONTRAST_WINDOW**2  # type: ignore[index,return-value]
+    """A box filter, as sums of shifted views: pooling is slow on a single channel."""
+    maps = F.pad(maps, [_CONTRAST_WINDOW // 2] * 4, mode="replicate")
+    for axis in (2, 3):
+        maps = reduce(torch.add, maps.unfold(axis, _CONTRAST_WINDOW, 1).unbind(-1))
+    return maps / _CONTRAST_WINDOW**2
 
 
 def _doubled(maps: Tensor, like: Tensor) -> Tensor:

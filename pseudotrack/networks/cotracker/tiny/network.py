@@ -18,17 +18,18 @@ from pseudotrack.networks.cotracker.base import (
     Window,
     compute_dtype,
 )
+from pseudotrack.networks.cotracker.initial import head
 from pseudotrack.networks.cotracker.tiny.encoder import STRIDES, TinyEncoder
+from pseudotrack.networks.cotracker.tiny.first_pass import first_pass
 from pseudotrack.networks.cotracker.tiny.matching import (
     RADIUS,
     features_along,
     features_at,
-    follow,
     matching_loss,
     peak_offset,
 )
 from pseudotrack.networks.cotracker.tiny.smoother import reconcile
-from pseudotrack.networks.cotracker.transformer import Block, head
+from pseudotrack.networks.cotracker.transformer import Block
 from pseudotrack.networks.layers import Mlp
 from pseudotrack.networks.patches import correlate_patches
 
@@ -38,11 +39,11 @@ _TOKEN = len(STRIDES) * (3 * _PATCH + 12) + 13
 
 @dataclass(frozen=True)
 class TinyConfig:
-    widths: tuple[int, int, int] = (16, 32, 64)
+    widths: tuple[int, int, int] = (16, 48, 80)
     channels: tuple[int, int] = (16, 48)
     width: int = 64
     heads: int = 4
-    layers: int = 2
+    layers: int = 3
 
 
 class TinyNetwork(TrackingNetwork):
@@ -70,7 +71,7 @@ class TinyNetwork(TrackingNetwork):
             for maps, stride in zip(levels, STRIDES, strict=True)
         ]
         elapsed = torch.arange(frames.shape[1], device=frames.device) - query_frame[..., None]
-        xy = follow(levels[1], looks[1], queries)
+        xy = first_pass(levels[1], looks[1], queries)
         estimates = [Estimate(xy, torch.zeros_like(xy))]
         for _ in range(iterations):
             estimates.append(self.checkpointed(self._refine, levels, looks, elapsed, estimates[-1]))
@@ -156,7 +157,7 @@ def _motion(xy: Tensor, elapsed: Tensor) -> Tensor:
 
 
 def _closeness_loss(xy: Tensor, targets: Targets) -> Tensor:
-    """The logarithm of the error. Unlike Huber's loss, it cares about the last pixel and little about strays."""
+    """The error's logarithm. Unlike Huber's loss, it cares about the last pixel and little about strays."""
     weight = targets.weight.float()
     error = (xy - targets.xy.where(weight[..., None] > 0, 0)).square().sum(-1)
     return ((error + 0.25).log().mean(0) * weight).sum() / weight.sum().clamp(min=1) - torch.tensor(

@@ -9,8 +9,8 @@ _PINNED = 1e6
 def reconcile(xy: Tensor, anchor: Tensor, link: Tensor, weights: Tensor, elapsed: Tensor) -> Tensor:
     """The tracks (B, N, T, 2) that best meet three wishes in every frame, with weights (B, N, T, 3).
 
-    To move from `xy` by `anchor`; to move by `link` more than the next frame towards the query does; and not to
-    accelerate. `elapsed` (B, N, T) counts frames since the query, which stays where it is.
+    To move from `xy` by `anchor`; to move by `link` more than the next frame towards the query does; and
+    not to accelerate. `elapsed` (B, N, T) counts frames since the query, which stays where it is.
     """
     identity = torch.eye(xy.shape[2], dtype=torch.float64, device=xy.device)
     step, bend = identity.diff(dim=0), identity.diff(n=2, dim=0)

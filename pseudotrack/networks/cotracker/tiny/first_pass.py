@@ -1,0 +1,58 @@
+"""Rough tracks for the refinement to start from, made a frame at a time outwards from each query.
+
+A point goes where the search map looks most like its query, with a bonus for cells that are near where it is
+expected and look as it lately did. So it survives a change of appearance, and yet is found again anywhere
+after an occlusion. Nothing here is learnt.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pseudotrack.networks.cotracker.tiny.encoder import STRIDES
+from pseudotrack.networks.cotracker.tiny.matching import SHARPNESS, features_at, peak_offset
+from pseudotrack.networks.patches import correlate_patches
+
+_STRIDE = STRIDES[1]
+_BONUS = 0.5  # the weight of the recent look, against 1 for the query's
+_REACH = 20.0  # pixels from the expected position at which the bonus has halved
+_JUMP_COST = 0.0005  # similarity lost for each pixel from the expected position
+_FAMILIAR = 0.7  # a match less similar than this to the recent look is probably an occluder
+_ADAPTATION = 0.3  # how far a familiar match moves the recent look
+_MOMENTUM = 0.5
+
+
+@torch.no_grad()
+def first_pass(maps: Tensor, looks: Tensor, queries: Tensor) -> Tensor:
+    """Search maps (B, T, H, W, C) and the queries' features (B, N, C) -> tracks (B, N, T, 2) in pixels."""
+    frames, query_frame, origin = maps.shape[1], queries[..., :1], queries[..., 1:]
+    tracks = origin[:, :, None].repeat(1, 1, frames, 1)
+    first, last = int(query_frame.min()), int(query_frame.max())
+    for direction, times in ((1, range(first + 1, frames)), (-1, range(last - 1, -1, -1))):
+        xy, velocity, recent = origin, torch.zeros_like(origin), F.normalize(looks.float(), dim=-1)
+        for time in times:
+            started = (time - query_frame) * direction > 0
+            found = _best_match(maps[:, time], looks, recent.to(maps.dtype), xy + _MOMENTUM * velocity)
+            tracks[:, :, time] = found.where(started, tracks[:, :, time])
+            frame = torch.full_like(query_frame[..., 0], time, dtype=torch.long)
+            seen = F.normalize(features_at(maps, frame, found / _STRIDE).float(), dim=-1)
+            trust = started * (SHARPNESS * ((seen * recent).sum(-1, keepdim=True) - _FAMILIAR)).sigmoid()
+            recent = F.normalize(recent.lerp(seen, _ADAPTATION * trust), dim=-1)
+            step = trust * (found - xy)
+            xy, velocity = xy + step, step * (step.norm(dim=-1, keepdim=True) < 2 * _REACH)
+    return tracks
+
+
+def _best_match(maps: Tensor, looks: Tensor, recent: Tensor, expected: Tensor) -> Tensor:
+    """In one frame's maps (B, H, W, C), the position (B, N, 2) with the highest score."""
+    _, height, width, _ = maps.shape
+    cells = maps.flatten(1, 2).mT
+    x, y = (torch.arange(side, device=maps.device) * _STRIDE for side in (width, height))
+    across, down = (x - expected[..., :1]).square(), (y - expected[..., 1:]).square()
+    distance = (down[..., None] + across[..., None, :]).flatten(2)
+    nearness = (distance / _REACH**2).add_(1).reciprocal_()
+    score = (recent @ cells).float().mul_(nearness).mul_(_BONUS).add_(looks @ cells)
+    best = score.sub_(distance.sqrt_(), alpha=_JUMP_COST).max(-1).indices
+    cell = torch.stack([best % width, best // width], -1).float()
+    around = correlate_patches(maps[:, None], cell[:, :, None], (looks + recent)[:, :, None] / 2, 1)
+    return (cell + peak_offset(SHARPNESS * around[:, :, 0, :, :, 0])) * _STRIDE
