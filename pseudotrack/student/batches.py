@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -72,7 +73,9 @@ def prefetch(
             by_shape[each.frames.shape, each.queries.shape].append(each)
         return [Batch.of(examples, pinned) for examples in by_shape.values()]
 
-    pool = ThreadPoolExecutor(threads, "loader")
+    # A new thread starts on GPU 0, where pinning would make every rank open a context.
+    on_our_gpu = partial(torch.cuda.set_device, torch.cuda.current_device()) if pinned else None
+    pool = ThreadPoolExecutor(threads, "loader", on_our_gpu)
     submitted = (pool.submit(load, group) for group in numbers)
     try:
         ahead: deque[Future[list[Batch]]] = deque(islice(submitted, 2 * threads))

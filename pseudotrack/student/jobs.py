@@ -34,7 +34,7 @@ def train(
     ]
     network, card, identity = _checked_start(recipe, folder, len(opened))
     tables = [inputs.usable_clips(dataset, settings.filter) for dataset in opened]
-    folder.claim({**identity, "datasets": [_fingerprint(dataset) for dataset in opened]})
+    folder.claim({**identity, "datasets": [_fingerprint(dataset, folder) for dataset in opened]})
 
     proposal = held_out.split(tables, settings.held_out_share, settings.clips_per_validation, recipe.seed)
     split = folder.agree_on("held-out.json", proposal)
@@ -82,10 +82,12 @@ def _identity(section: str, recipe: Recipe) -> dict[str, Any]:
     return {"format": f"pseudotrack {section} run 1", "seed": recipe.seed, section: kept}
 
 
-def _fingerprint(dataset: Dataset) -> str:
-    """Its place, and a hash of what decides its labels."""
+def _fingerprint(dataset: Dataset, folder: RunFolder) -> str:
+    """Its place, and a hash of what decides its labels. A dataset beside the run may be moved with it."""
+    parent, _, name = dataset.url.rpartition("/")
+    place = f"../{name}" if parent == folder.url.rpartition("/")[0] else storage.redact(dataset.url)
     digest = hashlib.sha256(json.dumps(dataset.description, sort_keys=True).encode()).hexdigest()
-    return f"{storage.redact(dataset.url)} ({digest[:8]})"
+    return f"{place} ({digest[:8]})"
 
 
 def _run(
@@ -97,4 +99,4 @@ def _run(
         if not storage.info(folder.snapshot(0)):
             save_student(folder.snapshot(0), network, card)
         launch(job, folder, recipe.cluster)
-    return folder.read_json("summary.json")
+    return folder.read_json("summary.json") | folder.places()

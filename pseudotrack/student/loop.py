@@ -4,10 +4,12 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from pseudotrack.configs.student import TrainingSettings
@@ -21,6 +23,7 @@ from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.team import Team
 from pseudotrack.teachers.cotracker import student_tracker
 from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.tracks import Tracks
 
 STAGES = ("waiting for data", "forward and backward", "validation", "checkpoints")
 
@@ -52,11 +55,31 @@ class History:
     validations: list[dict[str, Any]] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
 
+    @property
+    def validated(self) -> bool:
+        return bool(self.validations) and self.validations[-1]["step"] == self.step
+
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         started = time.monotonic()
         yield
         self.seconds[stage] += time.monotonic() - started
+
+
+class _Stopped(Exception):
+    """Abandons a validation, which the resumed run makes afresh."""
+
+
+class _Interruptible:
+    """A tracker that looks for a request to stop before each clip, since a validation may take minutes."""
+
+    def __init__(self, tracker: Tracker, asked_to_stop: Callable[[], bool]) -> None:
+        self.info, self._tracker, self._asked_to_stop = tracker.info, tracker, asked_to_stop
+
+    def track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
+        if self._asked_to_stop():
+            raise _Stopped
+        return self._tracker.track(frames, queries)
 
 
 class Loop:
@@ -66,25 +89,26 @@ class Loop:
         self._task, self._settings, self._folder, self._team = task, settings, folder, team
         self._learner = Learner(task.network, settings, team, task.hold_visibility)
         self._history = History()
-        self._board: Board | None = None
         if checkpoint := folder.load_checkpoint():
             self._learner.load_state_dict(checkpoint)
             self._history = History(**json.loads(checkpoint["history"]))
+        self._board = Board(f"{folder.url}/tensorboard", self._history.step + 1) if team.leads else None
 
     def run(self, watcher: Watcher) -> History:
         history, settings, team = self._history, self._settings, self._team
         numbers = team.sample_numbers(history.samples, settings.steps - history.step, settings)
         feed = prefetch(self._task.example, numbers, settings.loader_threads, team.device.type == "cuda")
-        with closing(feed), ExitStack() as stack:
-            if team.leads:
-                board = Board(f"{self._folder.url}/tensorboard", history.step + bool(history.validations))
-                self._board = stack.enter_context(closing(board))
+        with closing(feed), closing(self._board) if self._board else nullcontext():
             saved = time.monotonic()
             while True:
-                self._validate_if_due()
-                stop = watcher(history.step, history.losses[-1] if history.losses else math.nan)
+                asked_to_stop = partial(
+                    watcher, history.step, history.losses[-1] if history.step else math.nan
+                )
+                if team.leads and history.step in settings.validation_steps and not history.validated:
+                    with suppress(_Stopped):
+                        self._validate(asked_to_stop)
                 # One rank's wish stops all of them, at the same step.
-                stop = team.mean(torch.tensor([float(stop)], device=team.device))[0] > 0
+                stop = team.mean(torch.tensor([float(asked_to_stop())], device=team.device))[0] > 0
                 done = stop or history.step == settings.steps
                 if done or time.monotonic() - saved >= settings.checkpoint_seconds:
                     self._save()
@@ -110,11 +134,8 @@ class Loop:
         history.losses.append(sum(terms))
         if not math.isfinite(norm):
             self._note_skipped_step()
-        elif self._board:
-            self._board.add(
-                history.step, "loss", {"total": sum(terms), **dict(zip(TERMS, terms, strict=True))}
-            )
-            self._board.add(history.step, "optimiser", {"learning_rate": rate, "gradient_norm": norm})
+        self._log("loss", {"total": sum(terms), **dict(zip(TERMS, terms, strict=True))})
+        self._log("optimiser", {"learning_rate": rate, "gradient_norm": norm})
 
     def _note_skipped_step(self) -> None:
         step, skipped = self._history.step, self._history.skipped_steps
@@ -126,20 +147,20 @@ class Loop:
                 "Start a new run with a lower learning_rate, or with precision=float32."
             )
 
-    def _validate_if_due(self) -> None:
-        history = self._history
-        due = history.step in self._settings.validation_steps
-        already = history.validations and history.validations[-1]["step"] == history.step
-        if not self._board or not due or already:
-            return
+    def _validate(self, asked_to_stop: Callable[[], bool]) -> None:
+        history, network, card = self._history, self._task.network, self._task.card
         with history.timing("validation"):
             if history.step:
-                save_student(self._folder.snapshot(history.step), self._task.network, self._task.card)
-            scores = self._task.validate(student_tracker(self._task.network, self._task.card), history.step)
+                save_student(self._folder.snapshot(history.step), network, card)
+            tracker = _Interruptible(student_tracker(network, card), asked_to_stop)
+            scores = self._task.validate(tracker, history.step)
         history.validations.append({"step": history.step, **scores})
         for kind, figures in scores.items():
-            means = {name: value for name, value in figures.items() if isinstance(value, float)}
-            self._board.add(history.step, kind, means)
+            self._log(kind, {name: value for name, value in figures.items() if name != "videos"})
+
+    def _log(self, group: str, values: dict[str, float]) -> None:
+        if self._board:
+            self._board.add(self._history.step, group, values)
 
     def _save(self) -> None:
         if self._board:

@@ -1,12 +1,12 @@
 """The loop as DDP under Ray Train. Ray places the workers and notices their loss; the run folder resumes."""
 
 import math
-import os
 import tempfile
 from typing import Any
 
 import torch
 
+from pseudotrack import storage
 from pseudotrack.cluster import ray_session
 from pseudotrack.configs.labelling import ClusterSettings
 from pseudotrack.configs.student import TrainingSettings
@@ -23,11 +23,13 @@ _POLL_SECONDS = 0.2
 def train_on_ray(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
     """Start the workers again whenever one is lost, until `cluster.attempts` tries get no further."""
     settings = job.settings
-    fixed_size = not (cluster.address or os.environ.get("RAY_ADDRESS"))
-    with ray_session(cluster.address, min_cpus=settings.workers), watching(settings.steps) as watch:
+    with (
+        ray_session(cluster.address, min_cpus=settings.workers) as private,
+        watching(settings.steps) as watch,
+    ):
         failures, resumed_from = 0, None
         while True:
-            failure, first_step = _attempt(job, folder, _worker_resources(settings, fixed_size), watch)
+            failure, first_step = _attempt(job, folder, _worker_resources(settings, private), watch)
             if failure is None or watch.signal:
                 return
             failures = failures + 1 if first_step in (None, resumed_from) else 1
@@ -37,18 +39,21 @@ def train_on_ray(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
             say(f"A worker was lost ({failure}). Starting again from the last checkpoint.")
 
 
-def _worker_resources(settings: TrainingSettings, fixed_size: bool) -> dict[str, float]:
-    """A GPU each if there are any, and the most cores with which all the workers still fit the nodes."""
+def _worker_resources(settings: TrainingSettings, private: bool) -> dict[str, float]:
+    """A GPU each if there are any, and the most cores with which all the workers still fit the nodes.
+
+    A private Ray cannot grow, so there workers share GPUs rather than wait for more.
+    """
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = sum(node.get("GPU", 0) for node in nodes)
     cores = [int(node.get("CPU", 0)) for node in nodes]
     on_gpu = settings.device == "cuda" or (settings.device == "auto" and gpus > 0)
-    if not fixed_size and (gpus if on_gpu else sum(cores)) < settings.workers:
+    if not private and (gpus if on_gpu else sum(cores)) < settings.workers:
         say(f"Waiting until the cluster has {settings.workers} {'GPUs' if on_gpu else 'cores'}.")
     if on_gpu:
-        return {"CPU": 1, "GPU": 1 / math.ceil(settings.workers / gpus) if fixed_size else 1}
+        return {"CPU": 1, "GPU": 1 / math.ceil(settings.workers / gpus) if private else 1}
     fitting = (n for n in range(1, max(cores) + 1) if sum(each // n for each in cores) >= settings.workers)
     return {"CPU": max(fitting, default=1)}
 
@@ -110,7 +115,7 @@ class _Supervisor:
             try:
                 trainer.fit()
             except TrainingFailedError as error:
-                return str(error).strip().splitlines()[-1]
+                return storage.redact(str(error).strip().splitlines()[-1])
         return None
 
     def report(self, step: int, loss: float) -> bool:

@@ -22,6 +22,9 @@ class RunFolder:
     def __str__(self) -> str:
         return storage.redact(self.url)
 
+    def places(self) -> dict[str, str]:
+        return {"run": str(self), "student": storage.redact(self.student)}
+
     def snapshot(self, step: int) -> str:
         return storage.join(self.url, "snapshots", f"step-{step:06d}.safetensors")
 
@@ -30,20 +33,17 @@ class RunFolder:
 
     def check(self, identity: Mapping[str, Any]) -> None:
         """Refuse a folder that holds something else, or a run that `identity` does not describe."""
-        found = storage.info(self.url)
-        if found and found["type"] != "directory":
-            raise UsageError(f"{self} is a file. Give a new folder for the run.")
-        names = [name for name in storage.listing(self.url) if not name.startswith(".")]
-        if not names:
-            return
-        stored = self.read_json("run.json")
-        if not isinstance(stored, dict) or stored.get("format") != identity["format"]:
-            raise UsageError(f"{self} holds something else ({min(names)}). Give a new folder for the run.")
-        if changed := differences(stored, identity):
-            raise UsageError(
-                f"{self} holds a run with another recipe ({'; '.join(changed)}). "
-                "Restore those settings to resume it, or give a new folder."
-            )
+        try:
+            storage.require_empty(self.url)
+        except UsageError:
+            stored = self.read_json("run.json")
+            if not isinstance(stored, dict) or stored.get("format") != identity["format"]:
+                raise
+            if changed := differences(stored, identity):
+                raise UsageError(
+                    f"{self} holds a run with another recipe ({'; '.join(changed)}). "
+                    "Restore those settings to resume it, or give a new folder."
+                ) from None
 
     def claim(self, identity: Mapping[str, Any]) -> None:
         self.check(identity)
@@ -58,7 +58,7 @@ class RunFolder:
     def read_json(self, name: str) -> Any:
         try:
             return json.loads(storage.read_bytes(storage.join(self.url, name)))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         except ValueError:
             raise UsageError(f"{self}/{name} is not valid JSON. Give a new folder for the run.") from None

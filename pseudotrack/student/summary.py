@@ -22,8 +22,7 @@ def conclude(history: History, folder: RunFolder, task: Task) -> None:
     start, chosen = history.validations[0], choose(history.validations)
     changes = changes_between(start, chosen)
     summary = {
-        "run": str(folder),
-        "student": storage.redact(folder.student),
+        **folder.places(),
         "steps": history.step,
         "samples": history.samples,
         "skipped_steps": len(history.skipped_steps),

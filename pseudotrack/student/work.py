@@ -29,5 +29,5 @@ def work(job: Job, folder: RunFolder, team: Team, watcher: Watcher) -> None:
     network, card = load_student(fetch_weights(folder.snapshot(0)))
     task = job.task(folder, network.requires_grad_(True), card)
     history = Loop(task, job.settings, folder, team).run(watcher)
-    if team.leads and history.step == job.settings.steps:
+    if team.leads and history.step == job.settings.steps and history.validated:
         conclude(history, folder, task)

@@ -1,16 +1,19 @@
 import json
 import pickle
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from pseudotrack import load_tracker, storage, train
+from pseudotrack import load_recipe, load_tracker, storage, train
 from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.student import losses
+from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.jobs import check_training
+from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
 from tests.student.small import arguments, recipe, same, weights, write_start
@@ -190,3 +193,31 @@ def test_the_command_says_what_it_made_and_what_it_does_not_know(cli, tmp_path, 
     result = cli("train", dataset, "--out", tmp_path, *arguments(recipe(start, validation_clips=1)))
     for expected in (str(tmp_path / "student.safetensors"), "Bottleneck", "is not known", "not accuracy"):
         assert expected in result.stdout
+
+
+def test_a_signal_cuts_a_validation_short_and_the_resumed_run_makes_it_afresh(
+    tmp_path, start, dataset, stop_after
+):
+    config = recipe(start, validation_clips=1)
+    stop_after(4, train, dataset, tmp_path, config)
+    assert not (tmp_path / "examples/step-000004.npz").exists() and not (tmp_path / "summary.json").exists()
+    summary = train(dataset, tmp_path, config)
+    assert [each["step"] for each in summary["validations"] if "synthetic" in each] == [0, 4]
+
+
+def test_a_run_may_be_moved_with_the_dataset_beside_it(tmp_path, start, stop_after):
+    here, there = tmp_path / "here", tmp_path / "there"
+    stop_after(1, train, make_dataset(here / "dataset", videos=1), here / "student", recipe(start, steps=2))
+    here.rename(there)
+    assert train(there / "dataset", there / "student", recipe(start, steps=2))["run"] == str(
+        there / "student"
+    )
+
+
+def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
+    datasets = [make_dataset(tmp_path / str(frames), videos=1, frames=frames) for frames in (2, 3)]
+    settings = load_recipe(recipe(start, dataset_weights=[3, 1], synthetic_share=0.2)).student
+    job = FineTuning(settings, 0, datasets, {"sources": []})
+    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), causal=False)
+    kinds = Counter((len(each.frames), each.teaches_visibility) for each in map(examples, range(20)))
+    assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
