@@ -11,7 +11,7 @@ from pseudotrack.errors import UsageError
 
 def track(
     video: Annotated[str, typer.Argument(metavar="VIDEO", help="A video file, or a folder of frames.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="An .npz, a .csv, or an .mp4 with trails.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="An .npz, .csv, .mp4 with trails, or .ply.")],
     tracker: Annotated[str, typer.Option(metavar="NAME", help="A name, or a trained student.")] = "flow_warp",
     weights: Annotated[str | None, typer.Option(metavar="FILE", help="The tracker's checkpoint.")] = None,
     option: Annotated[
@@ -24,6 +24,9 @@ def track(
     queries: Annotated[
         str | None, typer.Option(metavar="FILE", help="Follow the t, x, y of a CSV, .npy or .npz file.")
     ] = None,
+    dense: Annotated[
+        bool, typer.Option("--dense", help="Follow all points of all frames. Needs trackeverything.")
+    ] = False,
     frame: Annotated[int, typer.Option(metavar="T", min=0, help="Where points without a t start.")] = 0,
     trail: Annotated[int, typer.Option(metavar="FRAMES", min=0, help="Length of an overlay's trails.")] = 12,
     geometry: Annotated[
@@ -35,12 +38,15 @@ def track(
     as_json: JsonOption = False,
 ) -> None:
     """Follow points through one video, and write their tracks or draw them."""
+    from pseudotrack.pipeline.dense_video import track_densely
     from pseudotrack.pipeline.single_video import Points, track_video
 
-    if sum(choice is not None for choice in (grid, sift, queries)) > 1:
-        raise UsageError("Give only one of --grid, --sift and --queries.")
+    if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
+        raise UsageError("Give only one of --grid, --sift, --queries and --dense.")
     options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
-    points = Points(queries, sift, grid or Points.grid, frame)
-    result = track_video(video, out, tracker, options, points, trail, geometry, depth_scale)
-    summary = "Tracked {points:,} points through {frames:,} frames ({visible_share:.0%} visible): {out}"
-    show(result, summary.format_map(result), as_json)
+    if dense:
+        result = track_densely(video, out, tracker, options, geometry, depth_scale)
+    else:
+        points = Points(queries, sift, grid or Points.grid, frame)
+        result = track_video(video, out, tracker, options, points, trail, geometry, depth_scale)
+    show(result, "Tracked {points:,} points through {frames:,} frames: {out}".format_map(result), as_json)

@@ -14,13 +14,14 @@ from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.drawing import overlay
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.numbered import NumberedFrames
+from pseudotrack.media.point_clouds import write_point_clouds
 from pseudotrack.media.video import Video, open_video
 from pseudotrack.media.writing import staged, write_video
 from pseudotrack.pipeline.samplers import sift_points
 from pseudotrack.pipeline.track_files import checked_output, read_queries, write_csv, write_npz
 from pseudotrack.progress import progress
 from pseudotrack.teachers.base import checked_inputs
-from pseudotrack.teachers.images import grey, size_within
+from pseudotrack.teachers.images import grey, sample, size_within
 from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.teachers.windows import track_in_windows
@@ -54,6 +55,8 @@ def track_video(
 ) -> dict[str, Any]:
     """Write the tracks to `out`, whose suffix chooses the format."""
     suffix = checked_output(out, [url, points.file, geometry, options.get("weights")])
+    if suffix == ".ply" and geometry is None:
+        raise UsageError("Point clouds need depth and cameras: give --geometry.")
     queries = read_queries(points.file, points.frame) if points.file else None
     try:
         with open_video(url) as video, ExitStack() as files:
@@ -66,9 +69,11 @@ def track_video(
                 depth.check_fits(len(frames), video.size)
             queries = _checked_queries(queries, points, frames, video.size)
             # Opened first, so that a place that cannot be written costs no tracking.
-            path = files.enter_context(staged(out))
+            path = None if suffix == ".ply" else files.enter_context(staged(out))
             tracks = _follow(model, frames, depth, queries, video.size, length)
-            if suffix == ".mp4":
+            if path is None:
+                write_point_clouds(out, [tracks], _colours(frames, queries, video.size))
+            elif suffix == ".mp4":
                 _write_overlay(path, video, tracks, queries, trail)
             elif suffix == ".csv":
                 write_csv(path, tracks, frames.timestamps)
@@ -173,6 +178,15 @@ def _windowed(
             return tracks
 
         return track_in_windows(track, len(frames), queries, length)
+
+
+def _colours(frames: NumberedFrames, queries: np.ndarray, size: Size) -> np.ndarray:
+    colours = np.empty((len(queries), 3), np.uint8)
+    xy = rescale(queries[:, 1:], size, frames.size)
+    for t in np.unique(queries[:, 0]):
+        own = queries[:, 0] == t
+        colours[own] = sample(frames.one(int(t)), xy[own, None])[:, 0]
+    return colours
 
 
 def _write_overlay(path: Path, video: Video, tracks: Tracks, queries: np.ndarray, trail: int) -> None:

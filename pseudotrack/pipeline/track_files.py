@@ -12,7 +12,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.tables import read_table
 from pseudotrack.tracks import Tracks
 
-_FORMATS = (".npz", ".csv", ".mp4")
+_FORMATS = (".npz", ".csv", ".mp4", ".ply")
 
 
 def checked_output(out: storage.Url, inputs: list[storage.Url | None]) -> str:

@@ -158,6 +158,7 @@ def test_other_wrong_calls_are_named(video, tmp_path):
     for source, out, points, message in [
         (video, "a.gif", Points(), r"\.npz, \.csv, \.mp4"),
         (video, "text.npy/a.npz", Points(), "Cannot write"),
+        (video, "a.ply", Points(), "--geometry"),
         (video, "a.npz", Points(frame=40), "0 to 39"),
         (video, "a.npz", Points(grid=10**6), "too many"),
         (video, "a.npz", Points(str(tmp_path / "text.npy")), "file of numbers"),
