@@ -59,12 +59,12 @@ class TrainingSettings:
         least=1,
     )
     validation_clips: int | None = setting(
-        None, "Clips of each kind in a validation. By default one per 80 steps, from 1 to 32.", least=0
+        None, "Clips of each kind in a validation. By default one per 150 steps, from 1 to 32.", least=0
     )
 
     @property
     def clips_per_validation(self) -> int:
-        return min(max(self.steps // 80, 1), 32) if self.validation_clips is None else self.validation_clips
+        return min(max(self.steps // 150, 1), 32) if self.validation_clips is None else self.validation_clips
 
     @property
     def validation_steps(self) -> set[int]:

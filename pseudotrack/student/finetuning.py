@@ -16,7 +16,7 @@ from pseudotrack.networks.student_file import StudentCard
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
 from pseudotrack.student.batches import Example
-from pseudotrack.student.labels import labelled
+from pseudotrack.student.labels import LabelSource
 from pseudotrack.student.loop import Task
 from pseudotrack.student.order import Passes, interleave
 from pseudotrack.student.run_folder import RunFolder
@@ -66,6 +66,7 @@ class Examples:
             Passes(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
             for number, url in enumerate(job.datasets)
         ]
+        self._labels = [LabelSource(each.teachers, settings) for each in self._passes]
         self._weights = settings.dataset_weights or [each.first_size for each in self._passes]
 
     def __call__(self, number: int) -> Example:
@@ -76,7 +77,7 @@ class Examples:
         which, visit = interleave(turn, self._weights)
         dataset, row = self._passes[which].clip(visit)
         sample = dataset.read(row)
-        return self._viewer.view(labelled(sample, dataset.teachers, settings, rng), self._size(sample), rng)
+        return self._viewer.view(self._labels[which].labelled(sample, rng), self._size(sample), rng)
 
     def _size(self, sample: Sample) -> Size:
         """The clip's size if the frame that it was cut from is brought to the student's resolution."""

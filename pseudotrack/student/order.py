@@ -61,6 +61,7 @@ class Passes:
         self._lock = threading.Lock()
         self._shuffled = lru_cache(4)(self._shuffle)
         self._open()
+        self.teachers = self._dataset.teachers
         self._add_pass()
 
     @property

@@ -14,7 +14,18 @@ from pseudotrack.student.run_folder import RunFolder
 Validation = dict[str, Any]
 
 _CURVE_POINTS = 200
-_FIGURE_NAMES = {"aj": "AJ", "delta_avg": "delta_avg", "oa": "OA"}
+_FIGURE_NAMES = {"aj": "AJ", "delta_avg": "delta_avg", "oa": "OA", "returned": "share"}
+_RELATIONS = {
+    "better": "beats",
+    "worse": "is worse than",
+    "tie": "ties with",
+    "mixed": "is partly better and partly worse than",
+}
+_TITLES = {
+    "pseudo_labels": "Agreement with the teachers on held-out videos, which is not accuracy",
+    "cycle": "Tracks that come back to their query",
+    "synthetic": "On synthetic scenes",
+}
 
 
 def conclude(history: History, folder: RunFolder, task: Task) -> None:
@@ -76,57 +87,38 @@ def outcome(changes: dict[str, Any]) -> str:
 
 
 def verdict(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
-    sentences = [_accuracy_sentence(changes, chosen_step, last_step)]
-    if "pseudo_labels" in changes:
-        sentences.append(
-            "Agreement with the teachers on held-out videos, which is not accuracy: "
-            f"{_described('delta_avg', changes['pseudo_labels']['delta_avg'])}."
-        )
-    if "cycle" in changes:
-        sentences.append(
-            f"Tracks that come back to their query: {_described('percent', changes['cycle']['returned'])}."
-        )
-    if "synthetic" in changes:
-        sentences.append(f"On synthetic scenes: {_all_described(changes['synthetic'])}.")
-    return " ".join(sentences if chosen_step else sentences[:1])
-
-
-def _accuracy_sentence(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
     if "annotations" not in changes:
-        return (
+        first = (
             "Whether the student beats its starting point on your footage is not known: "
             "that takes annotations (student.annotations)."
         )
-    if not chosen_step:
+    elif chosen_step:
+        first = (
+            f"On your annotations the student {_RELATIONS[outcome(changes)]} its starting point: "
+            f"{_described(changes['annotations'])}. They also chose these weights "
+            f"(step {chosen_step} of {last_step}), which flatters them a little."
+        )
+    else:
         return (
             "The student does not beat its starting point on your annotations, "
             "so the result holds the starting weights."
         )
-    relation = {
-        "better": "beats",
-        "worse": "is worse than",
-        "tie": "ties with",
-        "mixed": "is partly better and partly worse than",
-    }
-    return (
-        f"On your annotations the student {relation[outcome(changes)]} its starting point: "
-        f"{_all_described(changes['annotations'])}. They also chose these weights "
-        f"(step {chosen_step} of {last_step}), which flatters them a little."
+    others = [f"{title}: {_described(changes[kind])}." for kind, title in _TITLES.items() if kind in changes]
+    return " ".join([first, *others])
+
+
+def _described(change: dict[str, Any]) -> str:
+    parts = []
+    for figure, paired in change.items():
+        if paired["videos"]:
+            interval = " ({verdict}, 95% interval {low:+.1f} to {high:+.1f})" * (
+                paired["videos"] >= FEWEST_VIDEOS
+            )
+            parts.append(_FIGURE_NAMES[figure] + (" {difference:+.1f}" + interval).format(**paired))
+    videos = max(paired["videos"] for paired in change.values())
+    return (", ".join(parts) or "no figure") + (
+        ", on too few videos to tell" if videos < FEWEST_VIDEOS else ""
     )
-
-
-def _all_described(change: dict[str, Any]) -> str:
-    return ", ".join(_described(_FIGURE_NAMES[figure], change[figure]) for figure in COMPARED)
-
-
-def _described(name: str, change: dict[str, Any]) -> str:
-    if not change["videos"]:
-        return f"{name} not measured"
-    if change["videos"] < FEWEST_VIDEOS:
-        return f"{name} {change['difference']:+.1f} (too few videos to tell)"
-    word = {"better": "up", "worse": "down", "tie": "a tie"}[change["verdict"]]
-    interval = f"95% interval {change['low']:+.1f} to {change['high']:+.1f}"
-    return f"{name} {change['difference']:+.1f} ({word}, {interval})"
 
 
 def _curve(losses: list[float]) -> list[dict[str, float]]:
