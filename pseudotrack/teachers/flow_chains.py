@@ -31,10 +31,9 @@ class Chains:
         """`own` (N,) is each query's frame, in rising order, and `xy` (N, 2) its place in the clip."""
         self._clip, self._own, self._start = clip, own, poses_at(xy)
         self.poses = np.tile(self._start, (frame_count, 1, 1, 1))
-        shape = (frame_count, len(own))
-        self.cost, self.cycle_error, self.link_mismatch, self.query_mismatch = np.zeros(
-            (4, *shape), np.float32
-        )
+        evidence = np.zeros((5, frame_count, len(own)), np.float32)
+        # Rupture is the chain's worst link, until the point looks like its query again: high on an occluder.
+        self.cost, self.cycle_error, self.link_mismatch, self.query_mismatch, self.rupture = evidence
         self._last_seen = {direction: self._start.copy() for direction in (1, -1)}
 
         looks, patches = [], []
@@ -87,13 +86,9 @@ class Chains:
         poses[..., :2] = poses[..., :2] @ origin[..., :2]
         cycle_error = _distance(self._clip.carry(xy, t, source), origin[..., 2])
         cycle_error = np.minimum(cycle_error, _NEAR_CYCLE_LIMIT if gap == 1 else _FAR_CYCLE_LIMIT)
-        cost = (
-            self.cost[source, points]
-            + cycle_error
-            + _LINK_MISMATCH_COST * mismatch
-            + _FAR_LINK_COST * (gap > 1)
-        )
-        self._offer(points, t, poses, cost, cycle_error, mismatch)
+        cost = self.cost[source, points] + cycle_error + _LINK_MISMATCH_COST * mismatch
+        cost += _FAR_LINK_COST * (gap > 1)
+        self._offer(points, t, poses, cost, cycle_error, mismatch, self.rupture[source, points])
 
     def _recover(self, points: np.ndarray, last_seen: np.ndarray, t: int) -> None:
         """Look for the query itself near where it was last seen, however long ago that was."""
@@ -103,7 +98,7 @@ class Chains:
             poses = looks.align(image, poses, shift=2.0, strain=0.04, iterations=2)
             mismatch = looks.mismatch(image, poses)
             cost = _RECOVERY_COST + _RECOVERY_MISMATCH_COST * mismatch
-            self._offer(points, t, poses, cost, np.full(len(points), _NEAR_CYCLE_LIMIT), mismatch)
+            self._offer(points, t, poses, cost, np.full(len(points), _NEAR_CYCLE_LIMIT), mismatch, mismatch)
 
     def _offer(
         self,
@@ -113,19 +108,17 @@ class Chains:
         cost: np.ndarray,
         cycle_error: np.ndarray,
         mismatch: np.ndarray,
+        rupture: np.ndarray,
     ) -> None:
         """Take the poses that beat those held so far, counting cost and the likeness to the query."""
         cost = cost + _OUTSIDE_COST * ~inside(poses[..., 2], self._clip.size)
         query_mismatch = self._looks[points].mismatch(self._clip.image(t), poses)
-        gain = (
-            self.cost[t, points]
-            - cost
-            + _QUERY_MISMATCH_COST * (self.query_mismatch[t, points] - query_mismatch)
-        )
-        better = gain > 0
+        more_alike = self.query_mismatch[t, points] - query_mismatch
+        better = cost < self.cost[t, points] + _QUERY_MISMATCH_COST * more_alike
         taken = t, points[better]
         self.poses[taken], self.cost[taken] = poses[better], cost[better]
         self.cycle_error[taken], self.link_mismatch[taken] = cycle_error[better], mismatch[better]
+        self.rupture[taken] = np.minimum(np.maximum(rupture, mismatch), query_mismatch)[better]
         self.query_mismatch[taken] = query_mismatch[better]
 
     def _anchor(self, points: np.ndarray, t: int) -> None:

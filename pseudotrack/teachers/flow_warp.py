@@ -40,5 +40,5 @@ class FlowWarp(BaseTracker):
 
 def _probabilities(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
     """That the point can be seen, and that it is within 4 pixels at 256 x 256."""
-    hidden = chains.cycle_error / 3 + 4 * chains.link_mismatch + 2 * chains.query_mismatch + chains.cost / 15
-    return 1 / (1 + (hidden / 3) ** 3), 1 / (1 + (chains.cost / 6) ** 2)
+    hidden = 1.7 * chains.rupture + chains.link_mismatch / 2 + chains.cycle_error / 10 + chains.cost / 50
+    return 1 / (1 + hidden**3), 1 / (1 + (chains.cost / 7) ** 2)

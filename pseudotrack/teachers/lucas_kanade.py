@@ -11,13 +11,13 @@ _WINDOW = 15
 _LEVELS = 3
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.03)
 _LOST_AT = 1.5  # pixels of one step's cycle error at which the point is as likely hidden as seen
-_DRIFT_AT = 8.0  # pixels of summed cycle error at which the position is as likely wrong as right
+_DRIFT_AT = 6.0  # pixels of summed cycle error at which the position is as likely wrong as right
 
 
 class LucasKanade(BaseTracker):
     """A point that is lost stays lost: nothing here looks for it again."""
 
-    info = TrackerInfo(licence="Apache-2.0", rule=VisibilityRule(0.4, times_confidence=True))
+    info = TrackerInfo(licence="Apache-2.0", rule=VisibilityRule(0.3, times_confidence=True))
 
     def __init__(self, resolution: Resolution | None = None) -> None:
         self.resolution = resolution and checked_resolution(resolution, least=SMALLEST_SIDE)

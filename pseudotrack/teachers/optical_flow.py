@@ -10,7 +10,7 @@ from pseudotrack.tracks import Size, rescale
 
 # Flow only proposes places, which are then aligned at the full size, so it can be coarse.
 _NEAR_PIXELS, _FAR_PIXELS = 192 * 256, 16_000
-_KEPT_FRAMES = 48
+_KEPT_FRAMES = 32
 _KEPT_FLOWS = 384  # about 80 MB: the sweep back through a clip of 64 frames computes nothing twice
 
 
