@@ -2,9 +2,13 @@
 
 import logging
 import os
+import shutil
+import signal
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from unittest import mock
 
 from pseudotrack.errors import UsageError
@@ -12,6 +16,7 @@ from pseudotrack.errors import UsageError
 # Ray reads these when it is imported, and its child processes inherit them.
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+_FAIR_SHARE = {"RAY_worker_niceness": "0"}  # at Ray's default of 15, workers starve beside any other program
 _OBJECT_STORE_BYTES = 2 << 30
 
 
@@ -34,21 +39,35 @@ def ray_session(address: str | None, min_cpus: int = 1) -> Iterator[bool]:
     """
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _QUIET if address else _QUIET | _LOOPBACK_ONLY))
+        stack.enter_context(
+            mock.patch.dict(os.environ, _QUIET if address else _QUIET | _LOOPBACK_ONLY | _FAIR_SHARE)
+        )
         import ray
 
         private = not address and not ray.is_initialized()
         if not ray.is_initialized():
-            if address:
-                stack.callback(ray.shutdown)
-                _join(address)
-            else:
-                folder = stack.enter_context(
-                    tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
-                )
-                stack.callback(ray.shutdown)
-                _start_private(folder, max(min_cpus, usable_cores()))
+            if private:
+                folder = tempfile.mkdtemp(prefix="ray", dir="/tmp")
+                stack.callback(shutil.rmtree, folder, ignore_errors=True)
+                # A page of Ray's own for every worker that dies, which we report in a line.
+                stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
+            stack.enter_context(redirect_stdout(sys.stderr))  # Ray's warnings would spoil `--json`
+            stack.enter_context(_keeping_sigterm_handler())
+            stack.callback(ray.shutdown)
+            with _keeping_sigterm_handler():
+                _join(address) if address else _start_private(folder, max(min_cpus, usable_cores()))
         yield private
+
+
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """Ray's own handler prints a stack dump and aborts three seconds later, in the middle of our clean-up."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _join(address: str) -> None:

@@ -51,6 +51,14 @@ def filesystem(url: Url) -> tuple[Any, str]:
 
     if is_local(url):
         return fsspec.filesystem("file"), absolute(url)
+    if os.fspath(url).startswith(("http://", "https://")):
+        import aiohttp
+
+        # By default aiohttp ignores the proxy variables, and gives up on any download after five minutes.
+        patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+        return fsspec.filesystem("http", client_kwargs={"timeout": patience, "trust_env": True}), absolute(
+            url
+        )
     try:
         return fsspec.core.url_to_fs(absolute(url), use_listings_cache=False)
     except (ImportError, ValueError) as error:

@@ -13,7 +13,7 @@ _DATASET, _STUDENT, _REPORT = "dataset", "student", "report.html"
 
 
 def run(videos: Videos, out: storage.Url, config: Config = None) -> dict[str, Any]:
-    """Label into `out/dataset`, fine-tune into `out/student` and write `out/report.html`. Resumes if repeated."""
+    """Label into `out/dataset`, fine-tune into `out/student` and write `out/report.html`. It resumes."""
     recipe = load_recipe(config)
     dataset, student, report = (storage.join(out, name) for name in (_DATASET, _STUDENT, _REPORT))
     if not holds_dataset(dataset):

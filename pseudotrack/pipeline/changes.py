@@ -18,7 +18,7 @@ _PROBES, _PROBE_BYTES = 16, 1 << 16
 
 
 def status_with_changes(url: storage.Url) -> dict[str, Any]:
-    """The dataset's status, with the sources that have `changed` or are `gone`, as far as this machine sees."""
+    """The status, with the sources that have `changed` or are `gone` as far as this machine can see."""
     description, url = layout.read_description(url), storage.absolute(url)
     plan = read_plan(url)
     changed, gone = [], []
@@ -38,7 +38,7 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
 
 
 def fingerprint(source: Source) -> str | None:
-    """A hash of up to 1 MiB spread over a local file. It outlasts `touch` and `cp`, as its version does not."""
+    """A hash of up to 1 MiB spread over a local file. Unlike its version, it outlasts `touch` and `cp`."""
     if not storage.is_local(source.url) or not os.path.isfile(source.url):  # noqa: PTH113
         return None
     with storage.open_ranged(source.url, source.offset, source.size) as file:

@@ -19,7 +19,7 @@ _ENOUGH_SECONDS = 20
 def estimate(
     url: str, plan: Plan, inputs: Catalog, recipe: Recipe, teachers: list[CheckedTeacher]
 ) -> dict[str, Any]:
-    """What the pending videos will give and cost. The plan is shuffled, so its first videos are a fair sample."""
+    """What the pending videos will give and cost. The plan is shuffled, so its head is a fair sample."""
     committed = read_summaries(url)
     plan = Plan(plan.files, plan.entries + new_entries(url, plan, inputs, committed, recipe, retry=False))
     units = list(pending_units(plan, inputs, committed))

@@ -92,7 +92,7 @@ class Scheduler:
     def _has_room(self, actor: _Actor, unit: Unit) -> bool:
         if not actor.units:
             return True
-        # One unit is with the teachers and the rest keep the preparers busy; the last ones go to whoever is free.
+        # One unit is with the teachers while the rest feed the preparers. The last go to whoever is free.
         room = 1 + math.ceil(self._staffing.preparers / max(len(unit.sources), 1))
         plenty = len(self._queue) >= len(self._actors)
         return actor.units < room and plenty and not actor.on_trial and unit.number not in self._deaths
@@ -132,6 +132,7 @@ class Scheduler:
 
     def _after_loss(self, actor: _Actor, unit: Unit | None, error: Exception) -> None:
         if actor in self._actors:
+            say("An actor was lost. Its work goes to another.")
             self._actors.remove(actor)
             ray.kill(actor.handle)
         if unit is None and getattr(error, "preempted", False):
@@ -156,6 +157,6 @@ class Scheduler:
 def abandoned_message(units: Sequence[Unit]) -> str:
     names = [source.name for unit in units for source in unit.sources]
     return (
-        f"A teacher kept crashing, hanging or running out of memory on {len(units)} units, which stay pending. "
-        f"Their {len(names)} videos begin with {', '.join(names[:3])}."
+        f"A teacher kept crashing, hanging or running out of memory on {len(units)} units, "
+        f"which stay pending. Their {len(names)} videos begin with {', '.join(names[:3])}."
     )

@@ -6,7 +6,7 @@ from pseudotrack.pipeline.unit import Outcome
 
 
 class Suspects:
-    """Units in which a teacher or the decoder failed are held back until a later unit shows that the job works.
+    """Units in which a teacher or the decoder failed wait until a later unit shows that the job works.
 
     So a broken job stops early and blames no video: the same command does them all once it is mended.
     """

@@ -35,7 +35,7 @@ class CheckedTeacher:
 
 
 def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
-    """Fetch all weights and load each teacher on the CPU, so that a mistake stops the job before it starts."""
+    """Fetch all weights and load each teacher on the CPU, so that a mistake stops the job at once."""
     return [_check(teacher) for teacher in settings.parsed_pool()]
 
 
@@ -48,7 +48,8 @@ def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str)
 
 def _check(teacher: Teacher) -> CheckedTeacher:
     tracker_class, student_file = resolve(teacher.tracker)
-    given = fetch_weights(teacher.weights) if teacher.weights else None
+    official = getattr(tracker_class, "official_weights", None)
+    given = fetch_weights(teacher.weights, official) if teacher.weights else None
     tracker = load_tracker(teacher.tracker, given, **{**teacher.options, "device": "cpu"})
     if not isinstance(getattr(tracker, "info", None), TrackerInfo) or not hasattr(tracker, "track"):
         raise UsageError(

@@ -17,6 +17,7 @@ student:
   crop: null
   max_frame_step: 1
   batch_size: 1
+  optimiser: adamw
   learning_rate: 5.0e-5
   schedule: cosine
   warmup: 0.02

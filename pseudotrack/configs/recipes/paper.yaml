@@ -34,6 +34,7 @@ student:  # the published batch is 32 clips: workers x accumulation
   points: 384
   iterations: 4
   batch_size: 1
+  optimiser: adamw
   learning_rate: 5.0e-5
   schedule: cosine
   warmup: 0
@@ -62,6 +63,7 @@ pretrain:
   points: 512
   iterations: 4
   batch_size: 1
+  optimiser: adamw
   learning_rate: 5.0e-4
   schedule: cosine
   warmup: 0.05
@@ -72,3 +74,4 @@ pretrain:
   confidence_radius: 12
   scene_uses: 1
   span: null
+  scenes: {speed: 1}

@@ -23,6 +23,7 @@ def cluster():
     with (
         tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
         mock.patch.dict(os.environ, ENVIRONMENT),
+        mock.patch("ray._private.utils.write_ray_address"),  # or it would be this machine's default cluster
         mock.patch.object(Node, "start_api_server"),  # it would ask a cloud's metadata service
     ):
         cluster = Cluster()
