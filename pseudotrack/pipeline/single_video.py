@@ -14,14 +14,14 @@ from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.drawing import overlay
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.numbered import NumberedFrames
-from pseudotrack.media.point_clouds import write_point_clouds
+from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.media.video import Video, open_video
 from pseudotrack.media.writing import staged, write_video
 from pseudotrack.pipeline.samplers import sift_points
 from pseudotrack.pipeline.track_files import checked_output, read_queries, write_csv, write_npz
 from pseudotrack.progress import progress
 from pseudotrack.teachers.base import checked_inputs
-from pseudotrack.teachers.images import grey, sample, size_within
+from pseudotrack.teachers.images import grey, size_within
 from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.teachers.windows import track_in_windows
@@ -185,7 +185,7 @@ def _colours(frames: NumberedFrames, queries: np.ndarray, size: Size) -> np.ndar
     xy = rescale(queries[:, 1:], size, frames.size)
     for t in np.unique(queries[:, 0]):
         own = queries[:, 0] == t
-        colours[own] = sample(frames.one(int(t)), xy[own, None])[:, 0]
+        colours[own] = colours_at(frames.one(int(t))[None], np.pad(xy[own], ((0, 0), (1, 0))))
     return colours
 
 
