@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 # Numbers in a block's largest intermediate. On a CPU that stays in the cache; on a GPU it bounds memory.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 21, 1 << 28
-_GELU_SLOPE = math.sqrt(8 / math.pi)
+_GELU_SLOPE = -math.sqrt(8 / math.pi) / math.log(2)
 
 
 def blockwise(function: Callable[..., Tensor], *batches: Tensor, item_size: int) -> Tensor:
@@ -27,11 +27,12 @@ def blockwise(function: Callable[..., Tensor], *batches: Tensor, item_size: int)
 
 
 def tanh_gelu(values: Tensor) -> Tensor:
+    """GELU in its tanh form. It may overwrite `values`."""
     if values.requires_grad or not values.is_cpu:
         return F.gelu(values, approximate="tanh")
-    # The same function through a sigmoid, which PyTorch's CPU kernels compute four times faster than tanh.
-    gate = torch.addcmul(values.new_tensor(_GELU_SLOPE), values, values, value=0.044715 * _GELU_SLOPE)
-    return gate.mul_(values).sigmoid_().mul_(values)
+    # As x / (1 + 2^(a x + b x^3)), which PyTorch's CPU kernels compute three times faster than tanh.
+    exponent = torch.addcmul(values.new_tensor(_GELU_SLOPE), values, values, value=0.044715 * _GELU_SLOPE)
+    return values.div_(exponent.mul_(values).exp2_().add_(1))
 
 
 class Mlp(nn.Module):

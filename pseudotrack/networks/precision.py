@@ -50,4 +50,7 @@ def freeze(network: Network, device: torch.device, dtype: torch.dtype) -> Networ
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
     if device.type == "cpu" and dtype == torch.float32:
         use_winograd(network)
+    # Freeing one block just under 32 MB raises the sizes from which glibc hands memory back to the system
+    # (mallopt(3), M_MMAP_THRESHOLD). Otherwise every layer's intermediates are paged in anew on a CPU.
+    torch.empty(31 << 20, dtype=torch.uint8)
     return network

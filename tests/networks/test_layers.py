@@ -25,7 +25,7 @@ def test_blocks_cover_every_item_in_order_within_the_budget(count, item_size):
 
 def test_the_fast_gelu_is_pytorchs():
     values = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e20, 1e20])])
-    torch.testing.assert_close(tanh_gelu(values), F.gelu(values, approximate="tanh"))
+    torch.testing.assert_close(tanh_gelu(values.clone()), F.gelu(values, approximate="tanh"))
 
 
 def test_frames_are_resized_edge_to_edge_as_opencv_does():
