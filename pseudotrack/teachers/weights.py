@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.progress import progress
 
 _MEGABYTE = 1 << 20
-_CONNECT_SECONDS, _STALL_SECONDS = 10, 60
+_CONNECT_SECONDS = 10
 HUB = "hf://"
 
 
@@ -84,7 +83,7 @@ def _from_store(url: str, may_change: bool) -> Path:
     """A user's URL may be given new content, so its cache entry follows the store's version marks."""
     from fsspec.callbacks import Callback
 
-    filesystem, remote = _filesystem(url)
+    filesystem, remote = storage.filesystem(url)
     described = filesystem.info(remote) if may_change else None
     version = storage.stamp(described) if described else ""
     path = cache_folder() / hashlib.sha256(f"{url} {version}".encode()).hexdigest()[:16] / _file_name(url)
@@ -105,17 +104,6 @@ def _from_store(url: str, may_change: bool) -> Path:
         if size and staged.stat().st_size != size:
             raise OSError(f"the download ended after {staged.stat().st_size} of {size} bytes")
     return path
-
-
-def _filesystem(url: str) -> tuple[Any, str]:
-    if not url.startswith(("http://", "https://")):
-        return storage.filesystem(url)
-    import aiohttp
-    import fsspec
-
-    # aiohttp would give up on any download after five minutes, and ignore the proxy variables.
-    patience = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_STALL_SECONDS)
-    return fsspec.filesystem("http", client_kwargs={"timeout": patience, "trust_env": True}), url
 
 
 def _from_hub(url: str) -> Path:
