@@ -34,7 +34,7 @@ class Windowed:
         def one_window(numbers: np.ndarray, part: np.ndarray) -> Tracks:
             return self.tracker.track(frames[numbers], part)
 
-        return track_in_windows(one_window, len(frames), queries, self.length)
+        return track_in_windows(one_window, len(frames), frames.shape[1:3], queries, self.length)
 
 
 def generated(number: int) -> AnnotatedVideo:

@@ -177,7 +177,7 @@ def _windowed(
             previous = numbers
             return tracks
 
-        return track_in_windows(track, len(frames), queries, length)
+        return track_in_windows(track, len(frames), frames.size, queries, length)
 
 
 def _colours(frames: NumberedFrames, queries: np.ndarray, size: Size) -> np.ndarray:

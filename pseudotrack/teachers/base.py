@@ -32,6 +32,7 @@ class BaseTracker(ABC):
             tracks = track_in_windows(
                 lambda numbers, part: self._track(frames[numbers], part),
                 len(frames),
+                frames.shape[1:3],
                 queries,
                 self.max_frames,
             )

@@ -11,7 +11,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from pseudotrack.tracks import Tracks
+from pseudotrack.tracks import Size, Tracks
 
 # Tracks queries (N, 3) through the video's frames of the given numbers. Their t counts within those.
 WindowTracker = Callable[[np.ndarray, np.ndarray], Tracks]
@@ -21,8 +21,10 @@ _MEMORY = 4  # earlier frames kept for hidden points
 _GOOD_ENOUGH = 0.8  # of a point's best clarity; sharing few query frames makes some trackers much cheaper
 
 
-def track_in_windows(track: WindowTracker, count: int, queries: np.ndarray, length: int) -> Tracks:
-    """Tracks through `count` frames, from calls on at most `length` (2 or more) frames each.
+def track_in_windows(
+    track: WindowTracker, count: int, size: Size, queries: np.ndarray, length: int
+) -> Tracks:
+    """Tracks through `count` frames of `size`, from calls on at most `length` (2 or more) frames each.
 
     Within a sweep, a call needs only frames of the call before it and the next ones in order.
     A point that has to be given up keeps its last position and is not `valid`.
@@ -39,8 +41,8 @@ def track_in_windows(track: WindowTracker, count: int, queries: np.ndarray, leng
         "valid": own.copy(),
     }
     query_frames = queries[:, 0].astype(int)
-    _sweep(track, np.arange(count), query_frames, queries[:, 1:], length, arrays)
-    _sweep(track, np.arange(count)[::-1], count - 1 - query_frames, queries[:, 1:], length, arrays)
+    _sweep(track, np.arange(count), query_frames, queries[:, 1:], size, length, arrays)
+    _sweep(track, np.arange(count)[::-1], count - 1 - query_frames, queries[:, 1:], size, length, arrays)
     if "dynamic" in arrays:
         arrays["dynamic"][:] = arrays["dynamic"].any(0)
     return Tracks(**arrays)
@@ -51,6 +53,7 @@ def _sweep(
     order: np.ndarray,
     begins: np.ndarray,
     xy: np.ndarray,
+    size: Size,
     length: int,
     arrays: dict[str, np.ndarray],
 ) -> None:
@@ -71,7 +74,7 @@ def _sweep(
             rows, columns = np.nonzero(steps[:, None] >= np.maximum(begins[points], done))
             _store(arrays, (order[steps[rows]], points[columns]), tracks[rows, columns])
 
-            chosen = _hand_over(_clarity(tracks, own), overlap, memory)
+            chosen = _hand_over(_clarity(tracks, own, size), overlap, memory)
             moved = (chosen != own)[:, None]
             anchor_xy[points] = np.where(moved, tracks.xy[chosen, np.arange(len(points))], anchor_xy[points])
             anchors[points] = np.where(chosen < 0, -1, steps[chosen])
@@ -90,11 +93,13 @@ def _store(arrays: dict[str, np.ndarray], places: tuple[np.ndarray, np.ndarray],
             arrays[field.name][places] = getattr(tracks, field.name)
 
 
-def _clarity(tracks: Tracks, own: np.ndarray) -> np.ndarray:
+def _clarity(tracks: Tracks, own: np.ndarray, size: Size) -> np.ndarray:
     """How good a place (T, N) each frame is to query each point again; 0 where it must not be."""
-    seen = np.pad(tracks.visible, ((1, 1), (0, 0)), "edge")
+    # Networks call some points visible that have just left the picture.
+    visible = tracks.visible & (np.abs(2 * tracks.xy + 1 - size[::-1]) <= size[::-1]).all(-1)
+    seen = np.pad(visible, ((1, 1), (0, 0)), "edge")
     # Just before and after an occlusion, a point's surroundings are partly the occluder's.
-    clarity = tracks.visible * tracks.visibility * tracks.confidence * np.where(seen[:-2] & seen[2:], 1, 0.3)
+    clarity = visible * tracks.visibility * tracks.confidence * np.where(seen[:-2] & seen[2:], 1, 0.3)
     clarity[np.arange(len(clarity))[:, None] < own] = 0
     clarity[own, np.arange(len(own))] = 1
     return np.nan_to_num(clarity)
@@ -116,7 +121,8 @@ def _hand_over(clarity: np.ndarray, overlap: int, memory: int) -> np.ndarray:
 def _cover(clarity: np.ndarray, most: int) -> np.ndarray:
     """A frame for each point, or -1, out of at most `most` frames. Greedy: the most useful frame first."""
     good = (clarity > 0) & (clarity >= _GOOD_ENOUGH * clarity.max(0, initial=0))
-    chosen, frames = np.full(clarity.shape[1], -1), []
+    chosen = np.full(clarity.shape[1], -1)
+    frames: list[int] = []
     while len(frames) < most and good[:, chosen < 0].any():
         frames.append(int((clarity * good)[:, chosen < 0].sum(1).argmax()))
         chosen[(chosen < 0) & good[frames[-1]]] = frames[-1]

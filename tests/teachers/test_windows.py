@@ -6,6 +6,8 @@ from pseudotrack.teachers.base import BaseTracker
 from pseudotrack.teachers.windows import track_in_windows
 from pseudotrack.tracks import TrackerInfo, VisibilityRule
 
+SIZE = (10, 300)
+
 
 class Oracle:
     """Point n is at (frame, n). Queried where it is hidden, it follows its occluder to x = -100."""
@@ -30,7 +32,9 @@ def queries_at(frames):
 @given(st.integers(2, 90), st.integers(2, 40), st.lists(st.floats(0, 1), min_size=1, max_size=6))
 def test_every_frame_is_answered_from_calls_that_fit(count, length, places):
     oracle = Oracle(np.ones((count, len(places)), bool))
-    tracks = track_in_windows(oracle, count, queries_at(np.round(np.array(places) * (count - 1))), length)
+    tracks = track_in_windows(
+        oracle, count, SIZE, queries_at(np.round(np.array(places) * (count - 1))), length
+    )
 
     assert tracks.valid.all()
     assert tracks.visible.all()
@@ -42,7 +46,7 @@ def test_a_point_hidden_for_several_windows_is_found_again_in_either_direction()
     visible = np.ones((200, 3), bool)
     visible[20:150, :2] = False
     oracle = Oracle(visible)
-    tracks = track_in_windows(oracle, 200, queries_at([3, 190, 100]), 32)
+    tracks = track_in_windows(oracle, 200, SIZE, queries_at([3, 190, 100]), 32)
 
     assert (tracks.visible == visible).all()
     assert (tracks.xy[..., 0] == np.arange(200)[:, None]).all()
@@ -52,16 +56,26 @@ def test_a_point_hidden_for_several_windows_is_found_again_in_either_direction()
 def test_points_beyond_the_memory_are_given_up_and_say_so():
     visible = np.zeros((120, 8), bool)
     visible[np.arange(8), np.arange(8)] = visible[100:] = True
-    tracks = track_in_windows(Oracle(visible), 120, queries_at(np.arange(8)), 32)
+    tracks = track_in_windows(Oracle(visible), 120, SIZE, queries_at(np.arange(8)), 32)
 
     assert tracks.valid[-1].sum() == tracks.visible[-1].sum() == 4
     assert not (tracks.visible & ~visible).any()
     assert (tracks.xy[-1, ~tracks.valid[-1], 0] == 31).all()
 
 
+def test_a_point_called_visible_outside_the_picture_is_not_queried_there():
+    oracle = Oracle(np.ones((100, 1), bool))
+
+    def track(numbers, queries):
+        assert queries[0, 1] < 20
+        return oracle(numbers, queries)
+
+    assert track_in_windows(track, 100, (10, 20), queries_at([0]), 16).valid.all()
+
+
 def test_queries_in_the_first_frame_cost_one_sweep():
     oracle = Oracle(np.ones((300, 2), bool))
-    track_in_windows(oracle, 300, queries_at([0, 0]), 64)
+    track_in_windows(oracle, 300, SIZE, queries_at([0, 0]), 64)
 
     assert sum(map(len, oracle.calls)) <= 300 * 64 / 56
 
