@@ -29,18 +29,23 @@ def histogram(title: str, note: str, values: np.ndarray, is_share: bool) -> Elem
     return _figure(title, note, axes.svg, f"median {np.median(values):.3g}{unit}")
 
 
-def curve(title: str, note: str, steps: Sequence[int], values: Sequence[float | None]) -> Element:
+def curve(
+    title: str, note: str, steps: Sequence[int], values: Sequence[float | None], is_score: bool = False
+) -> Element:
+    """A score gets an axis of a few points at least, so that noise does not look like a trend."""
     points = np.array([steps, values], float).T
     points = points[np.isfinite(points[:, 1])]
     if not len(points):
         return _figure(title, note, tag("p.empty", "Not measured in this run"))
-    low, high = points[:, 1].min(), points[:, 1].max()
+    low, high = points[:, 1].min() - 2 * is_score, points[:, 1].max() + 2 * is_score
     axes = _Axes(title, _ticks(0, points[-1, 0], whole=True), _ticks(low, high))
     axes.svg.append(tag("polyline.line", points=" ".join(f"{axes.x(x)},{axes.y(y)}" for x, y in points)))
     for x, y in points if len(points) <= 25 else ():
         label = tag("title", f"step {x:,.0f}: {y:.4g}")
         axes.svg.append(tag("circle.bar", label, cx=axes.x(x), cy=axes.y(y), r=3))
-    return _figure(title, note, axes.svg, f"{points[0, 1]:.3g} → {points[-1, 1]:.3g}")
+    ends = 1 if is_score else max(1, len(points) // 4)  # one step's loss is mostly its batch's
+    first, last = points[:ends, 1].mean(), points[-ends:, 1].mean()
+    return _figure(title, note, axes.svg, f"{first:.3g} → {last:.3g}")
 
 
 def share_bar(share: float) -> Element:

@@ -63,7 +63,7 @@ def _choose(dataset: Dataset) -> list[tuple[str, str, list[int]]]:
     )
     merit, motion = sign * column(dataset, name), np.nan_to_num(column(dataset, "motion"))
     ranked = np.argsort(merit, kind="stable")[: np.isfinite(merit).sum()]
-    count = min(_EXTREME, len(ranked) // 3)
+    count = min(_EXTREME, len(ranked) // 2)
     worst = _varied(dataset, ranked[: len(ranked) // 2], count)
     # Anything can track a still picture.
     better = ranked[len(ranked) // 2 :][::-1]

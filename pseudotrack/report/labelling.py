@@ -14,7 +14,7 @@ from pseudotrack.dataset.quality import AGREEMENT_PIXELS
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.report.charts import histogram, share_bar
 from pseudotrack.report.gallery import column
-from pseudotrack.report.markup import number, quoted, section, table, tag
+from pseudotrack.report.markup import Content, number, quoted, section, table, tag
 from pseudotrack.storage import redact
 
 Status = Mapping[str, Any]
@@ -80,7 +80,9 @@ def skipped(status: Status) -> Element:
     if others := [entry for _, entries in causes[_MOST_REASONS:] for entry in entries]:
         parts.append(_cause("other reasons", others))
     if status["drops"]:
-        rows = [[quoted(why), f"{n:,}"] for why, n in islice(status["drops"].items(), _MOST_REASONS)]
+        rows: list[list[Content]] = [
+            [quoted(why), f"{n:,}"] for why, n in islice(status["drops"].items(), _MOST_REASONS)
+        ]
         parts += [tag("h3", "Clips dropped"), table(["Reason", "Clips"], rows, numeric=[1])]
     note = (
         f"{len(status['skipped']):,} of {status['videos']:,} videos gave no clip, and "
@@ -90,7 +92,7 @@ def skipped(status: Status) -> Element:
 
 
 def throughput(status: Status, dataset: Dataset) -> Element:
-    frames = dict.fromkeys(status["seconds"], status["frames"])
+    frames = dict.fromkeys(status["seconds"], int(status["frames"]))
     for name in dataset.teachers:  # each sees only the clips that it was drawn for
         frames[f"track {name}"] = int(column(dataset, "frames")[_rows_of(dataset, name)].sum())
     note = "Busy time summed over all workers, so a rate is that of one worker doing only that stage."
@@ -99,7 +101,7 @@ def throughput(status: Status, dataset: Dataset) -> Element:
 
 def stage_table(seconds: Mapping[str, float], done: Mapping[str, int], unit: str) -> Element:
     total = sum(seconds.values()) or 1
-    rows = [
+    rows: list[list[Content]] = [
         [quoted(stage), number(busy), number(done[stage] / busy if busy else None), share_bar(busy / total)]
         for stage, busy in sorted(seconds.items(), key=lambda item: -item[1])
     ]

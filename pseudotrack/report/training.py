@@ -21,12 +21,12 @@ from pseudotrack.tracks import Tracks, VisibilityRule
 
 Summary = dict[str, Any]
 
-_MOST_CLIPS = 4
+_MOST_CLIPS = 3
 # By kind of validation: its name, the figure that is plotted, and what that figure is evidence of.
 _EVIDENCE = {
     "annotations": ("Your annotations", "delta_avg", "Accuracy on your footage"),
     "pseudo_labels": ("Held-out labels", "delta_avg", "Agreement with the teachers, not accuracy"),
-    "cycle": ("Tracking there and back", "returned", "Consistency, not accuracy"),
+    "cycle": ("Round trips", "returned", "Consistency, not accuracy"),
     "synthetic": ("Generated scenes", "delta_avg", "What is kept of pretraining"),
 }
 _FIGURES = {"aj": "AJ", "oa": "OA", "returned": "% returned"}
@@ -60,17 +60,20 @@ def training_section(run: storage.Url, summary: Summary, dataset: Dataset) -> El
         _changes(summary),
         *_examples(run, summary, dataset),
         tag("h3", "Where the time went"),
-        stage_table(summary["seconds"], dict.fromkeys(summary["seconds"], summary["steps"]), "Steps"),
+        stage_table(summary["seconds"], dict.fromkeys(summary["seconds"], int(summary["steps"])), "Steps"),
     )
 
 
 def _curves(summary: Summary) -> list[Element]:
-    losses = [[point[key] for point in summary["loss_curve"]] for key in ("step", "loss")]
-    charts = [curve("Loss", "Training loss by step.", *losses)]
+    taken, losses = ([point[key] for point in summary["loss_curve"]] for key in ("step", "loss"))
+    charts = [
+        curve("Loss", "Training loss by step, and its mean in the first and last quarter.", taken, losses)
+    ]
     for kind, (title, figure, meaning) in _EVIDENCE.items():
         if points := [(each["step"], each[kind][figure]) for each in summary["validations"] if kind in each]:
+            steps, scores = zip(*points, strict=True)
             note = f"{_FIGURES.get(figure, figure)} by step. {meaning}."
-            charts.append(curve(title, note, *zip(*points, strict=True)))
+            charts.append(curve(title, note, steps, scores, is_score=True))
     return charts
 
 

@@ -36,7 +36,7 @@ def photograph(rng: np.random.Generator, frames: np.ndarray, times: np.ndarray) 
     shade = np.sin(times[:, None, None, None] * rng.normal(0, 0.08, cells) + rng.uniform(0, 7, cells))
     exposure = np.sin(times[:, None, None, None] * rng.normal(0, 0.05) + rng.normal(0, 0.3, 3))
     light = (128 * np.exp(0.25 * rng.random() ** 2 * shade + rng.normal(0, 0.06) * exposure)).astype(np.uint8)
-    grain = rng.integers(0, 2 + 12 * rng.random() ** 3, (height + 32, width + 32, 3), np.uint8)
+    grain = rng.integers(0, int(2 + 12 * rng.random() ** 3), (height + 32, width + 32, 3), np.uint8)
     sharpening = rng.uniform(0.4, 1.6) if rng.random() < 0.6 else 0
     quality = int(rng.integers(45, 96)) if rng.random() < 0.5 else None
     for frame, gain, (top, left) in zip(frames, light, rng.integers(32, size=(len(frames), 2)), strict=True):

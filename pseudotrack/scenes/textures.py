@@ -29,7 +29,7 @@ class Material:
         angle = rng.uniform(0, 360) if rng.random() < 0.6 else 90 * rng.integers(4) + rng.normal(0, 4)
         placement = cv2.getRotationMatrix2D(centre, float(angle), 1 / self.zoom)
         margin = min(max(size) / self.zoom, _SIDE) / 2
-        placement[:, 2] += rng.uniform(margin, _SIDE - margin, 2) - centre
+        placement[:, 2] = placement[:, 2] + rng.uniform(margin, _SIDE - margin, 2) - centre
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         piece = cv2.warpAffine(
             _pattern(self.pattern), placement, size[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT

@@ -82,6 +82,7 @@ def test_the_clip_on_which_teachers_differ_is_the_worst(report):
 
     assert "100% agreement" in best
     assert "alert(1)" in worst
+    assert "alert(1)" not in best
     assert " 0% agreement" in worst
 
 
@@ -114,7 +115,8 @@ def test_dots_are_drawn_where_the_labels_are(page, report):
     # This clip's teachers never agree, so by agreement its dots are red.
     red = page.evaluate("""(() => {
         const view = document.getElementById("view").elements;
-        const card = [...document.querySelectorAll(".player")].at(-1), slider = card.querySelector("input");
+        const card = document.querySelector(".gallery:last-child .player");
+        const slider = card.querySelector("input");
         [view.colour.value, view.trails.checked, slider.value] = ["agreement", false, 5];
         slider.dispatchEvent(new Event("input"));
         const { data } = card.querySelector("canvas").getContext("2d").getImageData(0, 0, 768, 512);
@@ -182,5 +184,5 @@ def test_the_command_reads_and_writes_a_bucket(cli, bucket):
     url = make_dataset(f"{bucket}/dataset", videos=1)
     result = json.loads(cli("report", url, "--out", f"{bucket}/report.html", "--json").stdout)
 
-    assert result["clips"] == 2
+    assert result["clips"] == 4
     assert result["bytes"] == len(storage.read_bytes(f"{bucket}/report.html"))
