@@ -54,13 +54,7 @@ def score_video(
     tracker: Tracker, video: AnnotatedVideo, mode: str = "first", one_at_a_time: bool = False
 ) -> dict[str, float]:
     """One video's figures, in percent. NaN where the video has nothing on which to take one."""
-    size = video.frames.shape[1:3]
-    labelled = np.ones_like(video.visible) if video.labelled is None else video.labelled
-    times, points = metrics.choose_queries(video.visible & labelled, mode)
-    # Annotators put a few visible points just beyond the image's edge.
-    start = video.xy[times, points].clip(-0.5, (size[1] - 0.5, size[0] - 0.5))
-    queries = np.column_stack([times, start]).astype(np.float32)
-
+    queries, points = video_queries(video, mode)
     xy = np.zeros((len(video.frames), len(queries), 2), np.float32)
     visible = np.zeros(xy.shape[:2], bool)
     group = 1 if one_at_a_time else max(1, len(queries))
@@ -68,9 +62,23 @@ def score_video(
         chosen = slice(first, first + group)
         xy[:, chosen], visible[:, chosen] = _predict(tracker, video.frames, queries[chosen], mode)
 
+    size = video.frames.shape[1:3]
     true_xy, xy = (rescale(each, size, metrics.SCORING_SIZE) for each in (video.xy[:, points], xy))
-    scored = metrics.scored_entries(times, len(video.frames), mode) & labelled[:, points]
+    scored = metrics.scored_entries(queries[:, 0], len(video.frames), mode) & _labelled(video)[:, points]
     return _figures(true_xy, video.visible[:, points], xy, visible, scored)
+
+
+def video_queries(video: AnnotatedVideo, mode: str) -> tuple[np.ndarray, np.ndarray]:
+    """The benchmark's queries (Q, 3) as t, x, y, and the track (Q,) that each lies on."""
+    times, points = metrics.choose_queries(video.visible & _labelled(video), mode)
+    height, width = video.frames.shape[1:3]
+    # Annotators put a few visible points just beyond the image's edge.
+    xy = video.xy[times, points].clip(-0.5, (width - 0.5, height - 0.5))
+    return np.column_stack([times, xy]).astype(np.float32), points
+
+
+def _labelled(video: AnnotatedVideo) -> np.ndarray:
+    return np.ones_like(video.visible) if video.labelled is None else video.labelled
 
 
 def _predict(
