@@ -1,11 +1,11 @@
 """The one reader of users' CSV files, as spreadsheets save them."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pseudotrack.errors import UsageError
 Columns = Sequence[str] | Mapping[str, Sequence[str]]
 
 _DELIMITERS = ",;\t|"
+_END = "\uffff"  # follows the text, where a quotation that is never closed swallows it
 _HEADER_ROWS = 50  # how far down the header may be
 _TRUTH = {
     "1": True,
@@ -69,7 +70,7 @@ class Table:
 
     def integers(self, column: str) -> np.ndarray:
         values = self.numbers(column)
-        for row in np.flatnonzero((values != values.round()) | (abs(values) > 2**53)):
+        for row in np.flatnonzero((values != values.round()) | (abs(values) > 2**53)).tolist():
             raise self.error(row, f"{column} must be a whole number, not {self[column][row]!r}")
         return values.astype(np.int64)
 
@@ -129,16 +130,21 @@ def _plain(label: str) -> str:
 
 
 def _rows(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
+    """The rows that are not blank, each with the number of its line."""
+    lines = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    reader = csv.reader(chain(lines, ["\n", _END]), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    with suppress(csv.Error):  # a cell of endless length
         for row in reader:
             cells = [cell.strip() for cell in row]
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                break
             if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise UsageError(
-            f"{name}, line {reader.line_num}: {error}. Is a quotation mark not closed?"
-        ) from None
+                yield line, cells
+            line = reader.line_num + 1
+    raise UsageError(f"{name}, line {line}: a quotation mark is not closed.")
 
 
 def _collect(

@@ -19,6 +19,9 @@ class Container:
         self._demuxer = demuxer = Demuxer(file)
         self.fps, self.pixel_aspect = demuxer.fps, demuxer.stream.sample_aspect_ratio
         self._origin: int | None = None  # the first frame's stamp
+        self._latest: Decoded | None = None  # what came out of the cursor last
+        self._cursor: Iterator[Decoded] = iter(())
+        self._interlaced = False
         self._rewind()
         if self._latest is None:
             raise BadVideo(
@@ -28,6 +31,7 @@ class Container:
         self.duration = max(0, demuxer.last - self._stamp_at(0)) * demuxer.tick + 1 / self.fps
 
     def close(self) -> None:
+        self._cursor = iter(())  # it refers back to this object, and holds the decoder's frames
         self._demuxer.close()
 
     def decode(self, start: float) -> Iterator[Decoded]:

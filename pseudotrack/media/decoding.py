@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import av
@@ -20,7 +20,9 @@ def clean_frames(
     decoder: av.VideoCodecContext, packets: Iterable[av.Packet | None]
 ) -> Iterator[av.VideoFrame | None]:
     """Frames in display order. Damage gives None, and then nothing until the next key frame."""
-    held: deque[av.VideoFrame] = deque()  # B-frames, until the later frame that they lean on proves sound
+    # B-frames wait until the later frame that they lean on proves sound. Any frame waits for the next,
+    # since damage that begins near its end may only be noticed there.
+    held: deque[av.VideoFrame] = deque()
     in_step = False
     for packet in packets:
         if packet is not None and not (in_step or packet.is_keyframe):
@@ -33,7 +35,7 @@ def clean_frames(
             yield None
         for frame in frames or ():
             held.append(frame)
-            while len(held) > (LONGEST_REORDERING if frame.pict_type == PictureType.B else 0):
+            while len(held) > (LONGEST_REORDERING if frame.pict_type == PictureType.B else 1):
                 yield held.popleft()
     last = _decode(decoder, None)
     yield from [None] if last is None else [*held, *last]
@@ -50,23 +52,22 @@ def _decode(decoder: av.VideoCodecContext, packet: av.Packet | None) -> list[av.
 
 def deinterlaced(decoded: Iterable[Decoded]) -> Iterator[Decoded]:
     """Frames that are marked as interlaced, rebuilt from their first field. Others pass unchanged."""
-    for layout, run in groupby(decoded, _interlaced_layout):
-        if layout is None:
-            yield from run
-            continue
-        graph = av.filter.Graph()
-        graph.threads = 1
-        source = graph.add("buffer", layout)
-        graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink")).configure()
-        # The filter looks one frame ahead, so each frame that goes in brings out the one before.
-        previous = next(run)
-        graph.vpush(previous.frame)
-        for current in run:
-            graph.vpush(current.frame)
-            yield Decoded(previous.seconds, graph.vpull())
-            previous = current
-        graph.vpush(None)
+    runs = groupby(decoded, _interlaced_layout)
+    return chain.from_iterable(_deinterlace_run(run, layout) if layout else run for layout, run in runs)
+
+
+def _deinterlace_run(run: Iterator[Decoded], layout: str) -> Iterator[Decoded]:
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add("buffer", layout)
+    graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink")).configure()
+    # The filter looks one frame ahead, so each frame that goes in brings out the one before.
+    previous = next(run)
+    graph.vpush(previous.frame)
+    for current in chain(run, [Decoded(0, None)]):
+        graph.vpush(current.frame)
         yield Decoded(previous.seconds, graph.vpull())
+        previous = current
 
 
 def _interlaced_layout(decoded: Decoded) -> str | None:

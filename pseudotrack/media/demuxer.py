@@ -1,4 +1,4 @@
-"""A video file's packets, each with a stamp that can be trusted, and the way to any stamp. Nothing is decoded."""
+"""A video file's packets with stamps that can be trusted, and the way to any stamp, without decoding."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -8,9 +8,8 @@ from typing import BinaryIO, cast
 import av
 import numpy as np
 
+from pseudotrack.media.damage import Packets, screened
 from pseudotrack.media.opening import GuardedFile, open_stream
-
-Packets = Iterator[av.Packet | None]  # None stands where packets are missing or broken
 
 LONGEST_REORDERING = 16  # frames
 _CLOCK_PROBES = 16
@@ -68,7 +67,7 @@ class Demuxer:
 
     def packets(self) -> Packets:
         """From the last jump or rewind on."""
-        source = self._without_corrupt(self._demux())
+        source = screened(self._demux(), self._container)
         if not self._counted:
             return source
         if not self._skip_to:
@@ -98,17 +97,6 @@ class Demuxer:
                 return
             if packet.size:  # an empty one would tell the decoder that the stream has ended
                 yield packet
-
-    def _without_corrupt(self, source: Packets) -> Packets:
-        for packet in source:
-            if packet is None or not packet.is_corrupt:
-                yield packet
-                continue
-            # Where sound segments of a transport stream were joined, the mark comes just before a key frame.
-            following = list(islice(source, 2))
-            is_join = self._format.name == "mpegts" and any(p and p.is_keyframe for p in following)
-            yield packet if is_join else None
-            yield from (p if is_join or not (p and p.is_corrupt) else None for p in following)
 
     def _count(self, source: Packets) -> Packets:
         clock = 0

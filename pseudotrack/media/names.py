@@ -2,18 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
+from decimal import Decimal
 
-VIDEO_SUFFIXES = frozenset(
-    ".3g2 .3gp .264 .265 .apng .asf .avi .cine .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m2t .m2ts "
-    ".m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .ser .ts .vob "
-    ".webm .wmv .wtv .y4m".split()
-)
+_VIDEO_ENDINGS = """
+    264 265 3g2 3gp apng asf avi cine dav divx dv f4v flv gif h264 h265 hevc ivf m2t m2ts m2v m4v mjpeg mjpg
+    mkv mod mov mp4 mpeg mpg mts mxf nut ogv qt rm rmvb ser ts vob webm wmv wtv y4m
+"""
+VIDEO_SUFFIXES = frozenset(f".{ending}" for ending in _VIDEO_ENDINGS.split())
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".dpx", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
 MASK_ENDING = ".mask.png"
 
-_NUMBER = re.compile(r"([0-9]+)")
+_WHOLE, _DECIMAL = re.compile(r"([0-9]+)"), re.compile(r"([0-9]+(?:\.[0-9]+)?)")
 
 
 def suffix(name: str) -> str:
@@ -27,13 +28,16 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle")
 
 
-def sequences(names: Iterable[str]) -> dict[str, list[str]]:
+def sequences(names: Collection[str]) -> dict[str, list[str]]:
     """The numbered images among a folder's names, in natural order, by pattern such as `cam2_*.png`."""
+    # 7.25 is a time before 7.5. But no way of writing times gives both .9 and .10: those count frames.
+    counted = all(any(mark in name for name in names) for mark in (".9.", ".10."))
+    number = _WHOLE if counted else _DECIMAL
     alike = defaultdict(list)
     for name in names:
         ending = suffix(name)
         if ending in IMAGE_SUFFIXES and not is_hidden(name) and not name.lower().endswith(MASK_ENDING):
-            parts = _NUMBER.split(name[: -len(ending)])  # text, number, text, ...
+            parts = number.split(name[: -len(ending)])  # text, number, text, ...
             parts[-1] += ending
             alike[tuple(parts[::2])].append((name, parts))
     found: dict[str, list[str]] = {}
@@ -48,7 +52,7 @@ def _split_by_counter(group: list[tuple[str, list[str]]]) -> dict[str, list[str]
 
     If its values repeat, the others tell cameras or channels apart. If not, they are part of the count.
     """
-    group.sort(key=lambda item: ([int(number) for number in item[1][1::2]], item[0]))
+    group.sort(key=lambda item: ([Decimal(number) for number in item[1][1::2]], item[0]))
     values = {place: len({parts[place] for _, parts in group}) for place in range(1, len(group[0][1]), 2)}
     counter = max(values, key=lambda place: (values[place], place))
     varying = {counter} if values[counter] < len(group) else {place for place in values if values[place] > 1}

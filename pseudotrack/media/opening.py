@@ -9,7 +9,7 @@ from typing import BinaryIO
 import av
 from av.stream import Discard, Disposition
 
-from pseudotrack.errors import BadVideo
+from pseudotrack.errors import BadVideo, StorageError
 from pseudotrack.media.display import MAX_PIXELS, check_size
 
 # Demuxers that hold their own data. The audio ones are here so that a sound file can be called one.
@@ -19,7 +19,12 @@ _FORMATS = (
     "png_pipe,jpeg_pipe,bmp_pipe,tiff_pipe,webp_pipe,pgm_pipe,ppm_pipe,j2k_pipe,dpx_pipe,"
     "mp3,wav,flac,aac,aiff,ac3,amr,caf"
 )
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+_OPTIONS = {
+    "format_whitelist": _FORMATS,
+    "protocol_whitelist": "none",
+    "max_pixels": str(MAX_PIXELS),
+    "fflags": "+sortdts",  # read AVI by its index, so that frames after a lost one keep their time
+}
 # What a file that FFmpeg refuses is, by how it begins.
 _DIAGNOSES = {
     rb"\Z": "empty: the file holds no data",
@@ -43,9 +48,13 @@ class GuardedFile:
     def read(self, size: int) -> bytes:
         try:
             return b"" if self._failure else self._file.read(size)
+        except (FileNotFoundError, PermissionError):
+            self._failure = StorageError(
+                "A video was removed, or access to it ended, while it was being read."
+            )
         except BaseException as error:  # Ctrl-C too, which the callback would swallow
             self._failure = error
-            return b""
+        return b""
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         return -1 if whence == os.SEEK_SET and offset < 0 else self._file.seek(offset, whence)

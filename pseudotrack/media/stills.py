@@ -61,6 +61,6 @@ def _read_image(url: str) -> av.VideoFrame:
         return tiff.first_page(io.BytesIO(data))
     stream = open_stream(GuardedFile(io.BytesIO(data)))
     with cast(av.container.InputContainer, stream.container) as image, suppress(av.FFmpegError):
-        if frame := next(clean_frames(stream.codec_context, image.demux(stream)), None):
+        if frame := next(clean_frames(stream.codec_context, [next(image.demux(stream))]), None):
             return frame
     raise BadVideo("damaged: an image cannot be decoded")

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from pseudotrack import storage
-from pseudotrack.errors import BadVideo
+from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media import tiff
 from pseudotrack.media.container import Container
 from pseudotrack.media.decoding import Decoded
@@ -88,6 +88,8 @@ def open_video(
             raise BadVideo("not found") from None
         except PermissionError:
             raise BadVideo("access denied") from None
+        except UsageError as error:  # such as a server that sends no ranges, which spoils only its own videos
+            raise BadVideo(f"unreadable: {error}") from None
         yield video
 
 
@@ -99,7 +101,7 @@ def read_video(url: storage.Url, size: Size | None = None) -> np.ndarray:
             needed = video.duration * video.fps * np.prod(shape, dtype=float)
             if needed > MAX_BYTES:
                 raise BadVideo(
-                    f"too long to hold in memory: {needed / 2**30:.0f} GiB, and the limit is {MAX_BYTES >> 30}"
+                    f"too long to hold in memory: {needed / 2**30:.0f} GiB, limit {MAX_BYTES >> 30}"
                 )
             return np.fromiter((frame for _, frame in video.frames(size)), np.dtype((np.uint8, shape)))
     except BadVideo as error:

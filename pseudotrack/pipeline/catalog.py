@@ -1,29 +1,23 @@
-"""From what the user names (files, folders, globs, lists, tars) to the videos of a job, without decoding any."""
+"""From what the user names (files, folders, globs, lists, tars) to the videos of a job. None is decoded."""
 
 import hashlib
-import io
 import os
 import re
-import tarfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
 from operator import attrgetter
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.media import names
-from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
 from pseudotrack.pipeline.copies import find_copies
 from pseudotrack.pipeline.folders import add_folder, add_matches, companions
 from pseudotrack.pipeline.lists import LIST_SUFFIXES, add_list
 from pseudotrack.pipeline.source import Catalog, Source, local_version, remote_version
+from pseudotrack.pipeline.tars import expand_tars
 
 __all__ = ["Catalog", "Source", "catalog"]
-
-_TAR_READERS = 16
 
 
 def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] = ()) -> Catalog:
@@ -34,8 +28,8 @@ def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] 
         _add_input(storage.absolute(given), found)
         if len(found.sources) + len(found.skipped) == before:
             raise UsageError(f"There are no videos in {storage.redact(given)}.")
-    _expand_tars(found)
-    sources = _with_local_companions(_each_once(found.sources))
+    expand_tars(found)
+    sources = _each_once(found.sources)
     copies = find_copies(sources, known)
     skipped = dict(found.skipped) | {
         name: f"duplicate: the same bytes as {kept}" for name, kept in copies.items()
@@ -61,54 +55,14 @@ def _add_input(url: str, found: Catalog) -> None:
     elif names.suffix(storage.redact(url)) in LIST_SUFFIXES:
         add_list(url, found)
     else:
-        found.add(url, local_version(os.stat(url)) if local else remote_version(info))  # noqa: PTH116
-
-
-def _expand_tars(found: Catalog) -> None:
-    """Replace each tar by the videos in it."""
-    tars = [source for source in found.sources if source.name[-4:].lower() == ".tar"]
-    if tars:
-        found.sources = [source for source in found.sources if source.name[-4:].lower() != ".tar"]
-        with ThreadPoolExecutor(_TAR_READERS) as readers:
-            for members in readers.map(_tar_members, tars):
-                found.sources += members.sources
-                found.skipped += members.skipped
-
-
-def _tar_members(tar: Source) -> Catalog:
-    """Only the headers are read."""
-    found = Catalog()
-    try:
-        ranged = storage.open_ranged(tar.url).detach()  # type: ignore[attr-defined]
-        with io.BufferedReader(ranged, 1 << 14) as file, tarfile.open(fileobj=file, mode="r:") as archive:
-            for member in archive:
-                path = os.path.normpath(member.name).lstrip("/")
-                if (
-                    member.isfile()
-                    and names.suffix(path) in names.VIDEO_SUFFIXES
-                    and not any(map(names.is_hidden, path.split("/")))
-                ):
-                    name, version = f"{tar.name}/{path}", f"{member.size} in {tar.version or 'a tar'}"
-                    found.sources.append(
-                        replace(tar, name=name, version=version, offset=member.offset_data, size=member.size)
-                    )
-            # tarfile takes a missing or broken header for the end, which is in truth a block of zeros.
-            file.seek(archive.offset)
-            if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError
-    except tarfile.TarError:
-        found.skip(tar.url, "cut off: the tar is incomplete, damaged or compressed")
-    except OSError:
-        found.skip(tar.url, "not found")
-    if not found.sources and not found.skipped:
-        found.skip(tar.url, "not a video: a tar without videos")
-    return found
+        version = local_version(os.stat(url)) if local else remote_version(info)  # noqa: PTH116
+        found.add(url, version, *companions(url))
 
 
 def _each_once(sources: list[Source]) -> list[Source]:
-    """Sorted by name. URLs that differ only in their query, which names leave out, are told apart by a hash."""
+    """Sorted by name. URLs that differ only in their query, which names leave out, get a hash of it."""
     by_name: dict[str, Source] = {}
-    queried = defaultdict(dict)
+    queried: dict[str, dict[str, Source]] = defaultdict(dict)
     for source in sources:
         earlier = by_name.setdefault(source.name, source)
         if earlier is not source:
@@ -123,28 +77,3 @@ def _each_once(sources: list[Source]) -> list[Source]:
             distinct = f"{name}#{hashlib.sha256(url.partition('?')[2].encode()).hexdigest()[:12]}"
             by_name[distinct] = replace(source, name=distinct)
     return sorted(by_name.values(), key=attrgetter("name"))
-
-
-def _with_local_companions(sources: list[Source]) -> list[Source]:
-    """However a local video was named, the mask and geometry beside it count. That costs a listing a folder."""
-
-    @lru_cache(maxsize=64)
-    def beside(folder: str) -> set[str]:
-        try:
-            return {
-                name
-                for name in os.listdir(folder or "/")
-                if name.endswith((names.MASK_ENDING, *GEOMETRY_SUFFIXES))
-            }  # noqa: PTH208
-        except OSError:
-            return set()
-
-    for place, source in enumerate(sources):
-        if (
-            source.url.startswith("/")
-            and source.size is None
-            and (near := beside(source.url.rpartition("/")[0]))
-        ):
-            mask, geometry = companions(source.url, near)
-            sources[place] = replace(source, mask=source.mask or mask, geometry=source.geometry or geometry)
-    return sources

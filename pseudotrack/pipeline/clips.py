@@ -1,8 +1,7 @@
 """Cuts clips from an open video. A frame is decoded and resized once, however many clips hold it."""
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import av
@@ -11,6 +10,7 @@ import numpy as np
 from pseudotrack.media.video import Video
 from pseudotrack.pipeline import curation
 from pseudotrack.pipeline.framing import Timing
+from pseudotrack.pipeline.shots import FADE_MARGIN, Flaw
 from pseudotrack.tracks import Size
 
 TOO_SHORT = "too short"
@@ -24,84 +24,101 @@ class Picture(NamedTuple):
     thumbnail: np.ndarray  # of the whole frame
 
 
-@dataclass
 class Draft:
     """A clip in the making. It gathers frames from its start on, and moves past what spoils them."""
 
-    timing: Timing
-    window: tuple[slice, slice]  # the crop, in the resized frame
-    curate: bool
-    pictures: list[Picture] = field(default_factory=list)
-    longest: list[Picture] = field(default_factory=list)  # the longest sound run so far
-    reason: str = TOO_SHORT  # why that is not a whole clip
-    seen: int = 0
+    def __init__(self, timing: Timing, fps: float, window: tuple[slice, slice], curate: bool) -> None:
+        self._step, self._length, self._fps, self._curate = timing.step, timing.length, fps, curate
+        self.window = window  # the crop, in the resized frame
+        self.longest: list[Picture] = []  # the longest sound run so far
+        self.reason = TOO_SHORT  # why that is not a whole clip
+        self._pictures: list[Picture] = []
+        self._seen = 0
+        # A few frames before and after the clip are looked at too.
+        self._margin = FADE_MARGIN if curate else 0
+        self._lead = min(self._margin, timing.first // timing.step)
+        # Half a frame early, since containers round their timestamps.
+        self.start = max(0.0, (timing.first - self._lead * timing.step - 0.5) / fps)
 
     @property
     def is_whole(self) -> bool:
-        return len(self.longest) == self.timing.length
+        return len(self.longest) == self._length
 
     @property
     def is_done(self) -> bool:
-        return self.is_whole or self.seen >= _PATIENCE * self.timing.length
+        return self.is_whole or self._seen >= _PATIENCE * (self._length + self._margin)
 
-    def wants(self, seconds: float, fps: float) -> bool:
+    def wants(self, seconds: float) -> bool:
         """Steps are measured in time, so they hold where the frame rate varies."""
-        step = self.timing.step
-        return step == 1 or not self.pictures or (seconds - self.pictures[-1].seconds) * fps > step - 0.5
+        if self._step == 1 or not self._pictures:
+            return True
+        return (seconds - self._pictures[-1].seconds) * self._fps > self._step - 0.5
 
     def add(self, seconds: float, frame: np.ndarray, thumbnail: np.ndarray) -> None:
-        self.seen += 1
-        self.pictures.append(Picture(seconds, frame[self.window].copy(), thumbnail))
-        if len(self.pictures) == self.timing.length:
+        self._seen += 1
+        self._pictures.append(Picture(seconds, frame[self.window].copy(), thumbnail))
+        if len(self._pictures) == self._lead + self._length + self._margin:
             self._review()
 
     def interrupt(self, reason: str | None = None) -> None:
         """What comes next does not follow on from what has been gathered."""
-        while len(self.pictures) > max(1, len(self.longest)):
+        while not self.is_whole and len(self._pictures) > max(1, len(self.longest)):
             self._review()
-        self.pictures = []
+        self._pictures = []
+        self._seen += 1
         self.reason = reason or self.reason
 
     def _review(self) -> None:
         """Keep the sound run at the front if it is the longest yet, and go on after the flaw that ends it."""
-        _, crops, thumbnails = zip(*self.pictures, strict=True)
-        flaw = curation.find_flaw(crops, thumbnails) if self.curate else None
-        self.longest = max(self.longest, self.pictures[: flaw.begin if flaw else None], key=len)
-        self.pictures = self.pictures[flaw.end :] if flaw else []
-        self.reason = flaw.reason if flaw else self.reason
+        _, crops, thumbnails = zip(*self._pictures, strict=True)
+        flaw = curation.find_flaw(crops, thumbnails) if self._curate else None
+        sound = flaw.begin if flaw else len(crops)
+        first = max(0, min(self._lead, sound - self._length))
+        run = slice(first, min(sound, first + self._length))
+        if self._curate and len(crops[run]) > 1 and curation.is_frozen(crops[run]):
+            flaw = Flaw("frozen", 0, flaw.end if flaw else (sound + 1) // 2)
+        else:
+            self.longest = max(self.longest, self._pictures[run], key=len)
+        self._pictures = self._pictures[flaw.end :] if flaw else []
+        if flaw:
+            self.reason, self._lead = flaw.reason, self._margin
 
 
 def fill(drafts: Sequence[Draft], video: Video, resized: Size) -> None:
     """One pass through the video, which seeks over whatever lies between the drafts."""
-    waiting = deque(sorted(drafts, key=lambda draft: draft.timing.start))
+    waiting = deque(sorted(drafts, key=lambda draft: draft.start))
     while waiting:
         active = [waiting.popleft()]
-        layout = None
-        for seconds, frame in video.decode(active[0].timing.start):
-            while waiting and waiting[0].timing.start <= seconds:
+        for seconds, frame in _usable(video, active[0].start):
+            while waiting and waiting[0].start <= seconds:
                 active.append(waiting.popleft())
-            previous, layout = layout, frame and (frame.height, frame.width)
-            unfit = frame is None or _is_distorted(frame, video.stored_size)
-            if unfit or previous not in (None, layout):
+            if isinstance(frame, str):
                 for draft in active:
-                    draft.interrupt("damaged" if frame is None else "size change")
-                    draft.seen += 1
-            takers = [] if unfit else [draft for draft in active if draft.wants(seconds, video.fps)]
-            if frame and takers:
+                    draft.interrupt(frame)
+            elif takers := [draft for draft in active if draft.wants(seconds)]:
                 image = video.rgb(frame, resized)
                 thumbnail = curation.thumbnail(image)
                 for draft in takers:
                     draft.add(seconds, image, thumbnail)
-            for draft in active:
-                if draft.is_done:
-                    draft.interrupt()
             active = [draft for draft in active if not draft.is_done]
             if not active:
                 break
-        for draft in active:
-            draft.interrupt()
+    for draft in drafts:
+        draft.interrupt()
 
 
-def _is_distorted(frame: av.VideoFrame, first: Size) -> bool:
-    stretch = (frame.width / frame.height) / (first[1] / first[0])
-    return not 1 / _MOST_DISTORTION < stretch < _MOST_DISTORTION
+def _usable(video: Video, start: float) -> Iterator[tuple[float, av.VideoFrame | str]]:
+    """The frames from `start` on, and between those that do not follow on from each other, the reason."""
+    previous = None
+    for seconds, frame in video.decode(start):
+        if frame is None:
+            yield seconds, "damaged"
+            continue
+        size = frame.height, frame.width
+        stretch = (size[1] / size[0]) / (video.stored_size[1] / video.stored_size[0])
+        is_distorted = not 1 / _MOST_DISTORTION < stretch < _MOST_DISTORTION
+        if is_distorted or previous not in (None, size):
+            yield seconds, "size change"
+        if not is_distorted:
+            yield seconds, frame
+        previous = size

@@ -21,7 +21,7 @@ def find_copies(sources: list[Source], known: Collection[str]) -> dict[str, str]
         local = [source for source in files if source.url.startswith("/") and "@" in source.version]
         same_size = _split([local], lambda source: source.version.partition("@")[0])
         groups += _split(_split(same_size, _middle), _digest)
-    copies = {}
+    copies: dict[str, str] = {}
     # With another mask or other geometry, the same pictures give other labels.
     for group in _split(groups, lambda source: (source.mask, source.geometry)):
         kept = next((source for source in group if source.name in known), group[0])

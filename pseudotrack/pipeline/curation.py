@@ -8,9 +8,10 @@ import numpy as np
 
 from pseudotrack.pipeline.shots import BLACK, THUMBNAIL, Flaw, find_transition
 
-_NOISE = 5, 12  # grey levels: the least and most allowed for noise when asking whether anything moved
+_NOISE = 8, 16  # grey levels: the least and most allowed for noise when asking whether anything moved
 _SAME = 6  # grey levels by which thumbnails of one picture may differ
 _LEAST_MOVING = 1 / 6  # share of a clip's frames that must show something new
+_BAR = 24  # the highest grey level of a bar, which is often noisy
 _BAR_MARGIN = 3  # pixels, for the blur and ringing at a bar's edge
 
 
@@ -19,27 +20,22 @@ def thumbnail(frame: np.ndarray) -> np.ndarray:
 
 
 def find_flaw(crops: Sequence[np.ndarray], thumbnails: Sequence[np.ndarray]) -> Flaw | None:
-    """The first thing wrong with these frames. The thumbnails show them before cropping."""
-    flaw = None
+    """The first cut, fade or black frame. The thumbnails show the frames before cropping."""
     black = [int(crop.max()) <= BLACK for crop in crops]
-    if any(black):
-        begin = black.index(True)
-        flaw = Flaw("black", begin, [*black, False].index(False, begin))
-    flaw = find_transition(thumbnails[: flaw.begin if flaw else None]) or flaw
-    sound = crops[: flaw.begin if flaw else None]
-    if len(sound) > 1 and _is_frozen(sound):
-        return Flaw("frozen", 0, flaw.end if flaw else (len(crops) + 1) // 2)
-    return flaw
+    if not any(black):
+        return find_transition(thumbnails)
+    begin = black.index(True)
+    return find_transition(thumbnails[:begin]) or Flaw("black", begin, [*black, False].index(False, begin))
 
 
-def _is_frozen(crops: Sequence[np.ndarray]) -> bool:
+def is_frozen(crops: Sequence[np.ndarray]) -> bool:
     """Change anywhere counts, however small the subject, and slow change adds up until it does."""
     needed = math.ceil(_LEAST_MOVING * (len(crops) - 1))
     reduced = (cv2.resize(crop, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for crop in crops)
     shown = next(reduced)
     for frame in reduced:
         difference = cv2.absdiff(frame, shown)
-        if difference.max() > np.clip(8 * difference.mean(), *_NOISE):
+        if difference.max() > np.clip(14 * difference.mean(), *_NOISE):
             shown, needed = frame, needed - 1
             if not needed:
                 return False
@@ -56,23 +52,27 @@ def is_repeat(thumbnails: np.ndarray, others: np.ndarray) -> bool:
 
 
 def picture_area(grey: np.ndarray) -> np.ndarray:
-    """(H, W) bool for a (T, H, W) clip: false on black bars, and on black surrounds such as an endoscope's."""
-    dark = grey.max(axis=0) <= BLACK
-    area = np.zeros_like(dark)
-    rows, columns = dark.mean(axis=1), dark.mean(axis=0)
-    top, bottom, left, right = (_bar(shares) for shares in (rows, rows[::-1], columns, columns[::-1]))
-    area[top : len(rows) - bottom, left : len(columns) - right] = True
+    """(H, W) bool for a (T, H, W) clip: false on black bars, and on a black surround like an endoscope's."""
+    brightest = grey.max(axis=0)
+    dark = brightest <= np.clip(brightest.max() // 6, BLACK, _BAR)
+    area = np.outer(_between_bars(1 - dark.mean(axis=1)), _between_bars(1 - dark.mean(axis=0)))
     _, regions = cv2.connectedComponents(dark.view(np.uint8))
-    area &= ~(dark & np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]]))
-    return area if area.any() else ~dark
+    return area & ~(dark & np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]]))
 
 
-def _bar(dark_shares: np.ndarray) -> int:
+def _between_bars(lit: np.ndarray) -> np.ndarray:
+    """Which rows, or columns, hold the picture, given the share of each that is ever lit."""
+    lines = np.arange(len(lit))
+    inside = (lines >= _bar(lit)) & (lines < len(lit) - _bar(lit[::-1]))
+    return inside if inside.mean() > 0.2 else lines >= 0  # a narrow band is a subject on a dark field
+
+
+def _bar(lit: np.ndarray) -> int:
     """How many lines from an edge are a bar. It ends where the picture begins at once, past any subtitles."""
-    black = dark_shares > 0.98
+    black = lit < 0.02
     if not black[0]:
         return 0
-    lit = 1 - dark_shares
-    edge = int(np.argmax(lit > 0.75 * lit.max()))
-    is_sharp = lit[edge] > 0.25 and black[max(0, edge - _BAR_MARGIN) : edge].any()
-    return edge + _BAR_MARGIN if is_sharp else 0
+    for edge in (int(np.argmax(lit > 0.75 * lit.max())), int(np.argmax(lit > 0.25))):
+        if lit[edge] > 0.25 and black[max(0, edge - _BAR_MARGIN) : edge].any():
+            return edge + _BAR_MARGIN
+    return 0

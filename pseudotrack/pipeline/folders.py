@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pseudotrack import storage
@@ -14,6 +15,7 @@ from pseudotrack.pipeline.source import Catalog, local_version, remote_version
 
 Files = dict[str, str]  # one folder's names, each with its version
 
+_FILE_SUFFIXES = names.VIDEO_SUFFIXES | names.TIFF_SUFFIXES
 # What lies beside videos and is plainly not one. Any other unknown file is listed as skipped.
 _STRAY = re.compile(
     r"\.(txt|md|csv|tsv|jsonl?|ya?ml|xml|ini|db|log|srt|vtt|thm|lrv|aae|xmp|pdf|docx?|xlsx?|html|py|sh"
@@ -29,8 +31,13 @@ def add_folder(url: str, found: Catalog) -> None:
     else:
         fs, path = storage.filesystem(url)
         folders = _by_folder(url, storage.retrying(url, lambda: fs.find(path, detail=True)))
+
+    def is_listed(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in folders[folder] if folder in folders else exists(path)
+
     for folder, files in folders.items():
-        _add_files(folder, files, found, complete=True)
+        _add_files(folder, files, found, is_listed, complete=True)
 
 
 def add_matches(pattern: str, found: Catalog) -> None:
@@ -40,29 +47,39 @@ def add_matches(pattern: str, found: Catalog) -> None:
     matches = storage.retrying(root, lambda: fs.glob(path, detail=True))
     if not matches and "[" in path:
         matches = storage.retrying(root, lambda: fs.glob(path.replace("[", "[[]"), detail=True))
+    listing = lru_cache(maxsize=2)(storage.listing)
+
+    def is_listed(url: str) -> bool:
+        folder, _, name = url.rpartition("/")
+        return exists(url) if storage.is_local(url) else name in listing(folder)
+
     for folder, files in _by_folder(root or "/", matches).items():
         # `**` has matched what is inside as well.
         for name in [name for name, version in files.items() if not version]:
             del files[name]
             if "**" not in pattern and not _is_passed_over(name):
                 add_folder(f"{folder}/{name}", found)
-        _add_files(folder, files, found, complete=False)
+        _add_files(folder, files, found, is_listed, complete=False)
 
 
-def companions(url: str, beside: Mapping[str, object] | set[str]) -> tuple[str | None, str | None]:
-    """The mask and the geometry of a video, given the names in the folder that holds it."""
-    folder, _, name = url.rpartition("/")
-    stem = (
-        name.rpartition(".")[0] if names.suffix(name) in names.VIDEO_SUFFIXES | names.TIFF_SUFFIXES else name
-    )
-    mask, geometry = (
-        next((f"{folder}/{stem}{ending}" for ending in endings if stem + ending in beside), None)
-        for endings in ([names.MASK_ENDING], GEOMETRY_SUFFIXES)
-    )
-    return mask, geometry
+def exists(url: str) -> bool:
+    if url.startswith("/"):
+        return os.access(url, os.F_OK)
+    # A web server may answer any address with a page.
+    return not url.startswith("http") and storage.info(url) is not None
 
 
-def _add_files(folder: str, files: Files, found: Catalog, complete: bool) -> None:
+def companions(url: str, exists: Callable[[str], bool] = exists) -> tuple[str | None, str | None]:
+    """The mask and the geometry beside a video or an image folder."""
+    stem = url.rpartition(".")[0] if names.suffix(url) in _FILE_SUFFIXES else url
+    mask = stem + names.MASK_ENDING
+    geometry = next(filter(exists, [stem + ending for ending in GEOMETRY_SUFFIXES]), None)
+    return mask if exists(mask) else None, geometry
+
+
+def _add_files(
+    folder: str, files: Files, found: Catalog, exists: Callable[[str], bool], complete: bool
+) -> None:
     """Sort out a folder's files, which are all that it holds if `complete`."""
     files = {name: version for name, version in files.items() if not names.is_hidden(name)}
     videos = {name for name in files if names.suffix(name) in names.VIDEO_SUFFIXES}
@@ -73,12 +90,12 @@ def _add_files(folder: str, files: Files, found: Catalog, complete: bool) -> Non
         if not thumbnails and not _is_stack(f"{folder}/{members[0]}"):
             digest = hashlib.sha256(ascii([(name, files[name]) for name in members]).encode()).hexdigest()
             url = folder if complete and len(numbered) == 1 else f"{folder}/{pattern}"
-            found.add(url, f"{len(members)} images {digest[:16]}")
+            found.add(url, f"{len(members)} images {digest[:16]}", *companions(url, exists))
             taken.update(members)
     for name, version in files.items():
         ending, url = names.suffix(name), f"{folder}/{name}"
         if name in videos or ending == ".tar" or (ending in names.TIFF_SUFFIXES and name not in taken):
-            found.add(url, version, *companions(url, files))
+            found.add(url, version, *companions(url, exists))
         elif ending not in names.IMAGE_SUFFIXES and not _STRAY.search(name):
             found.skip(url, "not a video: unknown extension; to try it all the same, name the file itself")
 
@@ -116,7 +133,9 @@ def _walk_disk(root: str, found: Catalog) -> Iterator[tuple[str, Files]]:
             try:
                 if not entry.is_dir():
                     files[entry.name] = local_version(entry.stat())
-                elif not _is_passed_over(entry.name):
+                elif _is_passed_over(entry.name):
+                    files[entry.name] = ""
+                else:
                     (linked if entry.is_symlink() else pending).append(entry.path)
             except OSError:
                 if names.suffix(entry.name) in names.VIDEO_SUFFIXES and not names.is_hidden(entry.name):

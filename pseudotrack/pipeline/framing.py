@@ -16,7 +16,7 @@ _MOST_ZOOM = 1.15  # leaves the crop room to move along both axes
 
 @dataclass(frozen=True)
 class Timing:
-    start: float  # seconds
+    first: int  # in frames at the video's usual rate
     step: int
     length: int
 
@@ -54,8 +54,7 @@ def draw_timing(
     fitting = max(1, (total - 1) // (length - 1))
     step = int(rng.integers(min(least, fitting), min(most, fitting) + 1))
     first = int(rng.uniform(*part) * max(1, total - (length - 1) * step))
-    # Half a frame early, since containers round their timestamps.
-    return Timing(max(0.0, (first - 0.5) / fps), step, length)
+    return Timing(first, step, length)
 
 
 def draw_corner(

@@ -13,16 +13,16 @@ import pyarrow.parquet as pq
 from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
-from pseudotrack.pipeline.folders import add_folder
+from pseudotrack.pipeline.folders import add_folder, companions
 from pseudotrack.pipeline.source import Catalog, local_version
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
 
 # A column called `video` often holds only a title or an id, so those that surely hold a path come first.
-_PATH = {
-    "path": "video_path file_path url video_url content_url uri video_file file_name file video videos source".split()
-}
+_PATH_NAMES = "video_path file_path url video_url content_url uri video_file file_name file video source"
+_PATH = {"path": _PATH_NAMES.split()}
 _EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"]}
+_SEPARATOR = re.compile("[,;\t]")
 
 Row = tuple[str, str, str]  # video, mask, geometry
 
@@ -55,7 +55,8 @@ def _add_local(path: str, extras: tuple[str | None, str | None], found: Catalog)
         except (OSError, ValueError):
             continue
         if not stat.S_ISDIR(status.st_mode):
-            return found.add(spelling, local_version(status), *extras)
+            mask, geometry = companions(spelling)
+            return found.add(spelling, local_version(status), extras[0] or mask, extras[1] or geometry)
         inside = Catalog()
         add_folder(spelling, inside)
         found.skipped += inside.skipped
@@ -82,22 +83,30 @@ def _text_rows(url: str) -> Iterable[Row]:
     except tables.NoHeader:
         return zip(_lines(text, name), repeat(""), repeat(""))
     extras = (table[column] if column in table else repeat("") for column in _EXTRAS)
-    return zip(table["path"], *extras, strict=False)  # type: ignore[return-value]
+    return zip(table["path"], *extras, strict=False)
 
 
 def _lines(text: str, name: str) -> Iterator[str]:
     """Without a header, each line is one path."""
-    for number, line in enumerate(text.splitlines(), 1):
-        line = line.strip().rstrip(",;").strip()
-        if line.startswith("#") and suffix(line) not in VIDEO_SUFFIXES or line.startswith("# "):
+    for number, padded in enumerate(text.splitlines(), 1):
+        line = padded.strip().rstrip(",;").strip()
+        if line.startswith("# ") or (line.startswith("#") and suffix(line) not in VIDEO_SUFFIXES):
             continue
-        if "://" not in line and any(
-            suffix(cell.strip('" ')) in VIDEO_SUFFIXES for cell in re.split("[,;\t]", line)[:-1]
-        ):
+        if len(line) > 1 and line[0] == line[-1] and line[0] in "\"'" and line[0] not in line[1:-1]:
+            line = line[1:-1]
+        elif _SEPARATOR.search(line) and _has_columns(line):
             raise UsageError(
-                f"{name}, line {number} has several columns. Add a header row that calls the videos' column `path`."
+                f"{name}, line {number} has several columns. Name the videos' one `path` in a header."
             )
-        yield line[1:-1] if line[:1] in ('"', "'") and line[0] == line[-1] else line
+        yield line
+
+
+def _has_columns(line: str) -> bool:
+    """A name may hold commas, but not after a video's extension, nor between a row number and the rest."""
+    *cells, last = (cell.strip('" ') for cell in _SEPARATOR.split(line.partition("?")[0]))
+    return any(suffix(cell) in VIDEO_SUFFIXES or cell.isdigit() for cell in cells) or (
+        bool(cells) and "://" in last
+    )
 
 
 def _parquet_rows(url: str) -> Iterator[Row]:

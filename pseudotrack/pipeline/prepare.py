@@ -27,7 +27,7 @@ _ATTEMPTS = 3  # places at which a clip is tried
 _EXPLANATIONS = {
     TOO_SHORT: "fewer frames than clips.min_frames",
     "cut": "no shot lasts clips.min_frames frames",
-    "fade": "no shot lasts clips.min_frames frames",
+    "fade": "the whole picture keeps fading; clips.curate=false takes it as it is",
     "frozen": "nothing moves",
     "black": "there is nothing to see",
     "damaged": "too few sound frames in a row",
@@ -139,10 +139,10 @@ class _Cutter:
         part = (0, 1) if attempt else (number / settings.per_video, (number + 1) / settings.per_video)
         timing = framing.draw_timing(self._video.duration, self._video.fps, settings, part, rng)
         if attempt == _ATTEMPTS - 1 and number == 0:  # the one start that always has all frames ahead of it
-            timing = replace(timing, start=0.0)
+            timing = replace(timing, first=0)
         top, left = framing.draw_corner(self._resized, self._crop, self._mask, rng)
         window = slice(top, top + self._crop[0]), slice(left, left + self._crop[1])
-        return Draft(timing, window, settings.curate)
+        return Draft(timing, self._video.fps, window, settings.curate)
 
     def _accept(self, number: int, draft: Draft) -> None:
         times, crops, thumbnails = map(np.stack, zip(*draft.longest, strict=True))
@@ -181,7 +181,7 @@ def _add_geometry(prepared: Prepared, video: Video, url: str, recipe: Recipe) ->
                 placement = sample.placement
                 geometry = file.read(numbers, placement.resized_size)
                 geometry = geometry.cropped(placement.top, placement.left, sample.frames.shape[1:3])
-                if (geometry.depth > 0).any():
+                if geometry.depth_maps.any():
                     prepared.samples.append(replace(sample, geometry=geometry))
                 else:
                     prepared.drops["no depth"] += 1

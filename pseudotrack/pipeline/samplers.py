@@ -8,7 +8,7 @@ import numpy as np
 
 _BACKGROUND_FRAMES = 7
 _LEAST_CHANGE = 12  # grey levels, above the noise of sensors and codecs
-_FIXED_CAMERA_SHARE = 0.25  # of a picture's detail that may change while the camera counts as fixed
+_FIXED_CAMERA_SHARE = 0.25  # of the picture that may change while the camera counts as fixed
 
 
 class ClipView:
@@ -26,7 +26,7 @@ class ClipView:
         return cv2.threshold(difference, _LEAST_CHANGE, 0, cv2.THRESH_TOZERO)[1]
 
     def has_fixed_camera(self) -> bool:
-        changed = max(np.count_nonzero(self.change(t)) for t in (0, -1))
+        changed = max(cv2.countNonZero(self.change(t)) for t in (0, -1))
         return changed < _FIXED_CAMERA_SHARE * self._background.size
 
     @cached_property
@@ -39,7 +39,7 @@ class ClipView:
         return layers[len(layers) // 2]
 
 
-# (clip, frame number, (H, W) bool of allowed pixels, how many are wanted, generator) -> (N, 2) x, y, best first.
+# From the clip, a frame number, the allowed pixels (H, W) and a count, to (N, 2) as x, y, best first.
 # It may give more or fewer than are wanted. Repeats and points that are not allowed are removed afterwards.
 Sampler = Callable[[ClipView, int, np.ndarray, int, np.random.Generator], np.ndarray]
 
@@ -65,7 +65,7 @@ def moving(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.rand
     """Points where the frame differs clearly from the background, at most one in four pixels."""
     change = clip.change(t) * allowed
     region = change > change.max() // 4
-    return _scatter(region, min(count, (np.count_nonzero(region) + 3) // 4), rng)
+    return _scatter(region, min(count, (int(region.sum()) + 3) // 4), rng)
 
 
 def _scatter(region: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,13 +13,15 @@ import numpy as np
 
 THUMBNAIL = 96, 64  # width and height
 BLACK = 16  # the highest grey level that counts as black
+FADE_MARGIN = 2  # frames of a fade that can go unnoticed at either end of a run
 
 _BLOCKS = 12, 8
 # A cut is a mismatch of at least this much, and this many times that of the pairs around it.
 _CUTS = (0.9, 1.6), (0.4, 2.2), (0.2, 4.0)
 _NEIGHBOURS = 4
-# A fade changes half the picture by this much a frame, and by more for each pixel of motion, which blurs it.
-_FADE, _FADE_PER_PIXEL = 0.01, 0.018
+# Speeds in pixels a frame, and by how much a fade changes half the picture in a frame at each.
+# Fast motion is aligned less well, and what is left of it also keeps its direction.
+_FADES = (0, 1, 2, 3, 10), (0.008, 0.012, 0.03, 0.07, 0.17)
 
 
 class Flaw(NamedTuple):
@@ -53,14 +55,15 @@ def _without_bars(thumbnails: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def _compare(images: list[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """For each pair: the mean difference (P,), the signed one by block and colour (P, B), and the motion (P,)."""
+    """For P pairs: the mean difference (P,), the signed one in B blocks (P, B), and the speed (P,)."""
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     flow.setFinestScale(1)
     grid = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in THUMBNAIL)))
     measures = []
     for pair in pairwise(images):
         # Both move half the way, so that interpolation blurs them alike.
-        half = flow.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pair), None) / 2
+        first, second = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pair)
+        half = flow.calc(first, second, None) / 2  # type: ignore[call-overload]
         before, after = (
             cv2.remap(
                 image.astype(np.float32), grid + shift, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
@@ -87,13 +90,6 @@ def _fading(drift: np.ndarray, speed: np.ndarray) -> np.ndarray:
     """(P,) bool: the pairs that belong to a fade."""
     if len(drift) < 3:
         return np.zeros(len(drift), bool)
-    least = _FADE + _FADE_PER_PIXEL * speed
     threes = np.stack([drift[:-2], drift[1:-1], drift[2:]])
     lasting = np.maximum(threes.min(axis=0), 0) - np.minimum(threes.max(axis=0), 0)
-    fading = np.convolve(np.median(lasting, axis=1) > least[1:-1], np.ones(3)) > 0
-    # Of a fade that lies mostly outside these frames, too little shows to see it keep its direction.
-    amount = np.median(np.abs(drift), axis=1)
-    sudden = amount > least + 3 * np.median(amount)
-    fading[:2] |= np.logical_and.accumulate(sudden[:2])
-    fading[:-3:-1] |= np.logical_and.accumulate(sudden[:-3:-1])
-    return fading
+    return np.convolve(np.median(lasting, axis=1) > np.interp(speed[1:-1], *_FADES), np.ones(3)) > 0

@@ -1,0 +1,90 @@
+"""Image folders and TIFF stacks are videos."""
+
+import cv2
+import numpy as np
+import pytest
+
+from pseudotrack import storage
+from pseudotrack.errors import BadVideo
+from pseudotrack.media.names import sequences
+from pseudotrack.media.video import open_video, read_video
+from tests.footage import difference, number, numbered
+
+
+def write_images(folder, frames, name):
+    for index, frame in enumerate(frames, 1):
+        cv2.imwrite(str(folder / name.format(index)), frame[..., ::-1] if frame.ndim == 3 else frame)
+
+
+@pytest.mark.parametrize("name", ["{}.png", "Frame {}.JPG", "t{}_c1.tif", "v1.2_{:03}.bmp"])
+def test_a_folder_is_read_in_natural_order(tmp_path, name):
+    frames = numbered(12)
+    write_images(tmp_path, frames, name)
+    (tmp_path / ("._" + name.format(1))).write_bytes(b"\0\5\26\7")
+    cv2.imwrite(str(tmp_path / "preview.png"), frames[0])
+    shown = read_video(tmp_path)
+    assert [number(frame) for frame in shown] == list(range(12))
+    assert difference(shown, frames) < (6 if name.endswith("JPG") else 0.01)
+    with open_video(tmp_path, image_fps=4) as video:
+        seconds, frame = next(video.frames(start=2.4))
+        assert (video.duration, seconds, number(frame)) == (3, 2.5, 10)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (
+            "t2_c1 t10_c1 t3_c1 t2_c2 t3_c2 t10_c2",
+            {"t*_c1": "t2_c1 t3_c1 t10_c1", "t*_c2": "t2_c2 t3_c2 t10_c2"},
+        ),
+        ("2_1750 10_1790 1_1700", {"*_*": "1_1700 2_1750 10_1790"}),
+        ("7.25 7.5 8.0 7.75", {"*": "7.25 7.5 7.75 8.0"}),
+        ("99.91 99.95 100.03 100.91", {"*": "99.91 99.95 100.03 100.91"}),
+        ("a1.10 a1.9 a1.8", {"a1.*": "a1.8 a1.9 a1.10"}),
+        ("left1 right1 cover", {}),
+    ],
+)
+def test_sequences_are_told_apart(names, expected):
+    found = sequences([f"{name}.png" for name in names.split()])
+    assert found == {f"{key}.png": [f"{n}.png" for n in members.split()] for key, members in expected.items()}
+
+
+def test_one_of_several_sequences_must_be_named(tmp_path):
+    write_images(tmp_path, numbered(3), "left_{}.png")
+    write_images(tmp_path, numbered(4), "right_{}.png")
+    with pytest.raises(BadVideo, match=r"several sequences.*left_\*\.png, right_\*\.png"):
+        read_video(tmp_path)
+    assert len(read_video(tmp_path / "right_*.png")) == 4
+
+
+@pytest.mark.parametrize("name", ["{}.jpg", "{}.png"])
+def test_a_cut_image_is_damage(tmp_path, name):
+    write_images(tmp_path, numbered(5), name)
+    broken = tmp_path / name.format(3)
+    broken.write_bytes(broken.read_bytes()[: broken.stat().st_size // 2])
+    with pytest.raises(BadVideo, match="damaged"):
+        read_video(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["stack", "remote stack", "folder"])
+@pytest.mark.parametrize("dtype", [np.uint16, np.int16, np.float32])
+def test_dim_grey_keeps_its_contrast(tmp_path, kind, dtype):
+    grey = numbered(70)[..., 1]
+    pages = list((100 + grey * 5.5).astype(dtype))
+    url = tmp_path if kind == "folder" else tmp_path / "stack.TIF"
+    if kind == "folder":
+        write_images(tmp_path, pages, "{}.png" if dtype == np.uint16 else "{}.tif")
+    else:
+        cv2.imwritemulti(str(url), pages)
+    if kind == "remote stack":
+        storage.write_bytes("memory://lab/stack.tif", url.read_bytes())
+        url = "memory://lab/stack.tif"
+    shown = read_video(url)
+    assert [number(frame) for frame in shown] == list(range(70))
+    assert shown.std() > grey.std()
+    assert np.corrcoef(shown[..., 0].ravel(), grey.ravel())[0, 1] > 0.999
+
+
+def test_a_colour_stack_keeps_its_colours(tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tiff"), list(numbered(4)[..., ::-1]))
+    np.testing.assert_array_equal(read_video(tmp_path / "a.tiff"), numbered(4))

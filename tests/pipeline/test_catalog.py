@@ -1,0 +1,171 @@
+"""Every input is a source or a skipped row, once."""
+
+import io
+import os
+import pickle
+import tarfile
+import unicodedata
+
+import cv2
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pseudotrack import storage
+from pseudotrack.configs.loading import load_recipe
+from pseudotrack.errors import UsageError
+from pseudotrack.pipeline.catalog import catalog
+from pseudotrack.pipeline.prepare import prepare_video, sample_key
+from tests.footage import encode, number, numbered
+
+
+def make(root, *names):
+    for name in names:
+        storage.write_bytes(storage.join(root, name), name.encode())
+
+
+def found(inputs, root, **options):
+    result, start = catalog(inputs, **options), len(str(root)) + 1
+    skipped = {name[start:]: reason.partition(":")[0] for name, reason in result.skipped}
+    return [source.name[start:] for source in result.sources], skipped
+
+
+@pytest.fixture(params=["disk", "bucket"])
+def root(request, tmp_path):
+    return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
+
+
+def test_videos_among_stray_files(root):
+    videos = ["a/take.mp4", "b/take.mp4", "café [1] v1.2.MOV", "deep/er/x.webm"]
+    strays = ["._x.mp4", ".DS_Store", "Thumbs.db", "notes.txt", "__MACOSX/x.mp4", "cover.jpg"]
+    make(root, *videos, *strays, "song.mp3", "out/dataset.json", "out/shards/0.tar")
+    assert found([root], root) == (videos, {"song.mp3": "not a video"})
+    assert found([f"{root}/{videos[2]}", f"{root}/a/", f"{root}/a/take.mp4"], root) == (videos[:3:2], {})
+    assert found([f"{root}/*/*.mp4"], root) == (videos[:2], {})
+    assert found([f"{root}/de*"], root) == (videos[3:], {})
+    assert found([f"{root}/**/*.webm", f"{root}/café [1]*"], root) == (videos[2:], {})
+    keys = {sample_key(source, 0) for source in catalog(root).sources}
+    assert {key.partition("_")[0] for key in keys} == {"take", "cafe-1-v1-2", "x"}
+    assert len(keys) == 4 and "." not in "".join(keys)
+
+
+def test_masks_and_geometry_beside_a_video(root):
+    make(root, "a.mp4", "a.mask.png", "a.geometry/1.png", "a.geometry/2.png", "b.mp4", "b.geometry.npz")
+    make(root, "c/1.png", "c/2.png", "c.mask.png")
+    expected = [(f"{root}/a.mask.png", f"{root}/a.geometry"), (None, f"{root}/b.geometry.npz")]
+    expected.append((f"{root}/c.mask.png", None))
+    for inputs in ([root], [f"{root}/a.mp4", f"{root}/b*.mp4", f"{root}/c"]):
+        assert [(source.mask, source.geometry) for source in catalog(inputs).sources] == expected
+
+
+def test_copies_are_skipped_and_a_known_video_stays(root):
+    for name, data in {"a.mp4": b"same", "b.mp4": b"same", "c.mp4": b"sane"}.items():
+        storage.write_bytes(f"{root}/{name}", data)
+    assert found([root], root) == (["a.mp4", "c.mp4"], {"b.mp4": "duplicate"})
+    assert found([root], root, known={f"{root}/b.mp4"}) == (["b.mp4", "c.mp4"], {"a.mp4": "duplicate"})
+
+
+def test_the_version_follows_the_content(root):
+    make(root, "a.mp4")
+    [before] = catalog(root).sources
+    assert catalog(f"{root}/a.mp4").sources == [pickle.loads(pickle.dumps(before))]
+    storage.write_bytes(f"{root}/a.mp4", b"longer than before")
+    [after] = catalog(root).sources
+    assert after.name == before.name and sample_key(after, 0) != sample_key(before, 0)
+
+
+def test_links(tmp_path):
+    make(tmp_path, "in/a.mp4", "elsewhere/b.mp4")
+    links = {"loop": ".", "loop2": ".", "more": "../elsewhere", "self.mp4": "self.mp4", "z.mp4": "a.mp4"}
+    for name, target in links.items():
+        (tmp_path / "in" / name).symlink_to(target)
+    skipped = {"in/self.mp4": "not found", "in/z.mp4": "duplicate"}
+    assert found([tmp_path / "in"], tmp_path) == (["in/a.mp4", "in/more/b.mp4"], skipped)
+    assert found([tmp_path / "in/**/*.mp4"], tmp_path)[0][0] == "in/a.mp4"
+
+
+def test_a_name_that_is_not_utf8_can_be_stored(tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9.mp4")).write_bytes(b"x")
+    [source] = catalog(tmp_path).sources
+    assert source.name.encode() and storage.read_bytes(source.url) == b"x"
+
+
+def test_image_folders_and_stacks(tmp_path):
+    make(tmp_path, "one/1.png", "one/2.png", "two/l1.png", "two/l2.png", "two/r1.png", "two/r2.png")
+    make(tmp_path, "v1.mp4", "v1.jpg", "v2.mp4", "v2.jpg")
+    for seed in (1, 2):
+        cv2.imwritemulti(str(tmp_path / f"cell_{seed}.tif"), list(numbered(2, seed=seed)))
+    expected = ["cell_1.tif", "cell_2.tif", "one", "two/l*.png", "two/r*.png", "v1.mp4", "v2.mp4"]
+    assert found([tmp_path], tmp_path) == (expected, {})
+
+
+@pytest.mark.parametrize("name", ["missing", "empty", "*.mp4", "blank.txt"])
+def test_an_input_without_videos_is_a_wrong_call(tmp_path, name):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "blank.txt").write_text("\n")
+    with pytest.raises(UsageError, match=r"There (is|are) no"):
+        catalog([tmp_path / name])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "../a b.mp4\nsub/é.mp4\ngone.mp4\n",
+        '\ufeff# my videos\r\n\r\n"..\\a b.mp4"\r\n  .\\sub\\é.mp4 \r\ngone.mp4\r\n../a b.mp4',
+        "Field season\n;\nNote;PATH\nx, y;../a b.mp4\n;\n;sub/é.mp4\n;gone.mp4\n",
+        "video,Video URL\n1,../a b.mp4\n2,sub/é.mp4\n3,gone.mp4\n",
+        unicodedata.normalize("NFD", "../a b.mp4,\nsub/é.mp4,\ngone.mp4,\n"),
+    ],
+)
+def test_lists_as_people_save_them(tmp_path, text):
+    make(tmp_path, "a b.mp4", "lists/sub/é.mp4")
+    (tmp_path / "lists/list.csv").write_bytes(text.encode())
+    expected = ["a b.mp4", "lists/sub/é.mp4"], {"lists/gone.mp4": "not found"}
+    assert found([tmp_path / "lists/list.csv"], tmp_path) == expected
+
+
+def test_columns_without_a_header_are_refused(tmp_path):
+    for text in ("a.mp4,cat\n", "id,clip\n1,a.mp4\n", "https://example.org/a.mp4,cat\n"):
+        (tmp_path / "list.csv").write_text(text)
+        with pytest.raises(UsageError, match=r"line \d has several columns"):
+            catalog(tmp_path / "list.csv")
+
+
+def test_listed_remote_videos_are_not_asked_about_and_names_hold_no_secret(tmp_path):
+    urls = [
+        "http://me:secret@127.0.0.1:9/a.mp4?token=secret",
+        "http://127.0.0.1:9/get?id=1",
+        "http://127.0.0.1:9/get?id=2",
+    ]
+    pq.write_table(
+        pa.table({"URL": [*urls, None], "mask": ["m.png", None, None, None]}), tmp_path / "list.parquet"
+    )
+    sources = catalog(tmp_path / "list.parquet").sources
+    assert sorted(source.url for source in sources) == sorted(urls)
+    assert len({source.name for source in sources}) == 3
+    assert (sources[0].name, sources[0].mask) == ("http://127.0.0.1:9/a.mp4", str(tmp_path / "m.png"))
+
+
+def test_tars_as_video2dataset_writes_them(root, tmp_path_factory):
+    videos = [
+        encode(tmp_path_factory.mktemp("v") / "a.mp4", numbered(n + 10)[n:]).read_bytes() for n in (0, 100)
+    ]
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        for key, video in enumerate(videos):
+            for ending, content in {"json": b"{}", "mp4": video, "txt": b"a caption"}.items():
+                member = tarfile.TarInfo(f"{key:07d}.{ending}")
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+    make(root, "00000.parquet", "00000_stats.json")
+    storage.write_bytes(f"{root}/00000.tar", data.getvalue())
+    assert found([root], root) == (["00000.tar/0000000.mp4", "00000.tar/0000001.mp4"], {})
+    second = catalog(root).sources[1]
+    recipe = load_recipe({"clips": {"frames": 10, "height": 64, "width": 96, "per_video": 1}})
+    assert [number(frame) for frame in prepare_video(second, recipe).samples[0].frames] == list(
+        range(100, 110)
+    )
+
+    for end in (second.offset - 512, second.offset + 100):
+        storage.write_bytes(f"{root}/00000.tar", data.getvalue()[:end])
+        assert found([root], root) == (["00000.tar/0000000.mp4"], {"00000.tar": "cut off"})
