@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument("labelled", help="annotated videos, as `evaluate --data` takes them")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--config", default="builtin")
+    parser.add_argument("--init", help="the student to start from, such as an early pretraining snapshot")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every run")
     parser.add_argument(
         "--control", action="store_true", help="also the same steps on synthetic scenes alone"
@@ -100,6 +101,8 @@ def main() -> None:
         "--variant", action="append", default=[], metavar="'KEY=VALUE ...'", help="one more run"
     )
     options = parser.parse_args()
+    if options.init:
+        options.set.append(f"student.init={json.dumps(options.init)}")
 
     ablations = [
         side for name, sides in ABLATIONS.items() if {name, "all"} & {*options.ablate} for side in sides

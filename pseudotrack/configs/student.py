@@ -1,7 +1,7 @@
 """How a network is trained: fine-tuned on pseudo-labels (`student`), or from scratch (`pretrain`)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from pseudotrack.configs.fields import setting
 
@@ -16,29 +16,57 @@ FREE_ON_RESUME = (
 )
 
 
+class Tuning(NamedTuple):
+    """The settings whose right value depends on the network."""
+
+    optimiser: str
+    iterations: int
+    track_weight: float
+    learning_rate: float
+
+
 @dataclass
 class TrainingSettings:
-    """What `student` and `pretrain` have in common. The defaults suit `tiny`."""
+    """What `student` and `pretrain` have in common."""
 
-    steps: int = setting(500, "Optimiser steps.", least=1)
+    FOR_TINY: ClassVar[Tuning] = Tuning("muon", 2, 0.05, 3e-4)
+    FOR_COTRACKER3: ClassVar[Tuning] = Tuning("adamw", 4, 1.0, 5e-5)
+
+    steps: int = setting(1000, "Optimiser steps.", least=1)
     workers: int = setting(1, "Training processes. Several run as DDP under Ray Train.", least=1)
     batch_size: int = setting(1, "Clips in one forward pass of one worker.", least=1, most=4096)
     accumulation: int = setting(1, "Forward passes of each worker in one step.", least=1)
     frames: int = setting(12, "Frames that the network sees of a clip, at most.", least=2, most=1024)
     min_frames: int | None = setting(None, "If set, each length is drawn from this up to `frames`.", least=2)
     points: int = setting(112, "Points that the network sees of a clip, at most.", least=1, most=100_000)
-    iterations: int = setting(2, "Refinement iterations, each of them supervised.", least=1, most=64)
     span: list[int] | None = setting(
         [8, 36], "Least and most frames of ordinary video that a generated scene covers.", least=2, most=1024
     )
     scenes: dict[str, Any] = setting({"speed": 1.5}, "Further arguments of `generate_scene`.")
-    optimiser: str = setting("muon", "The update rule.", choices=("adamw", "muon"))
-    learning_rate: float = setting(3e-4, "Peak of the learning rate.", least=0, most=1)
+    optimiser: str | None = setting(
+        None,
+        "The update rule. By default muon for `tiny` and adamw for CoTracker3.",
+        choices=("adamw", "muon"),
+    )
+    iterations: int | None = setting(
+        None,
+        "Refinement iterations, all supervised. By default 2 for `tiny` and 4 for CoTracker3.",
+        least=1,
+        most=64,
+    )
+    track_weight: float | None = setting(
+        None,
+        "Factor on the two track losses. By default 0.05 for `tiny` and 1 for CoTracker3.",
+        least=0,
+        most=1e6,
+    )
+    learning_rate: float | None = setting(
+        None, "Peak of the learning rate. By default, what suits the network and its start.", least=0, most=1
+    )
     schedule: str = setting("linear", "Shape of its rise and fall.", choices=("cosine", "linear"))
     warmup: float = setting(0.05, "Share of the steps over which the learning rate rises.", least=0, most=0.9)
     weight_decay: float = setting(1e-5, "Decoupled weight decay.", least=0, most=1)
     gradient_limit: float = setting(1.0, "Gradients are clipped to this norm.", least=1e-6)
-    track_weight: float = setting(0.05, "Factor on the two track losses.", least=0, most=1e6)
     auxiliary_weight: float = setting(
         1.0, "Factor on a network's own loss, if it has one.", least=0, most=1e6
     )
@@ -61,6 +89,11 @@ class TrainingSettings:
     validation_clips: int | None = setting(
         None, "Clips of each kind in a validation. By default one per 150 steps, from 1 to 32.", least=0
     )
+
+    def tuning(self, architecture: str) -> Tuning:
+        usual = self.FOR_TINY if architecture == "tiny" else self.FOR_COTRACKER3
+        given = {name: getattr(self, name) for name in Tuning._fields}
+        return usual._replace(**{name: value for name, value in given.items() if value is not None})
 
     @property
     def clips_per_validation(self) -> int:
@@ -115,6 +148,9 @@ class StudentSettings(TrainingSettings):
 
 @dataclass
 class PretrainSettings(TrainingSettings):
+    FOR_TINY: ClassVar[Tuning] = TrainingSettings.FOR_TINY._replace(learning_rate=5e-3)
+    FOR_COTRACKER3: ClassVar[Tuning] = TrainingSettings.FOR_COTRACKER3._replace(learning_rate=5e-4)
+
     network: str = setting("tiny", "The architecture to train from scratch.")
     size: str | None = setting(None, "A named size of that architecture, such as `debug`.")
     init: str | None = setting(None, "A trained student's file to go on from, instead of from scratch.")
@@ -129,6 +165,5 @@ class PretrainSettings(TrainingSettings):
     scene_uses: int = setting(1, "Times that each scene is shown, mirrored in space and time.", least=1)
     steps: int = _with_default("steps", 7000)
     min_frames: int | None = _with_default("min_frames", 6)
-    learning_rate: float = _with_default("learning_rate", 5e-3)
     warmup: float = _with_default("warmup", 0.005)
     weight_decay: float = _with_default("weight_decay", 0.05)

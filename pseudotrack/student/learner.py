@@ -21,9 +21,9 @@ from pseudotrack.student.team import Team
 TERMS = (*losses.TERMS, "auxiliary", "holding")
 
 
-def learning_rate(step: int, settings: TrainingSettings) -> float:
+def scheduled(peak: float, step: int, settings: TrainingSettings) -> float:
     """One cycle: up from peak / 25, then down towards peak / 250,000 just after the last step."""
-    peak, rising = settings.learning_rate, settings.warmup * settings.steps
+    rising = settings.warmup * settings.steps
     if step < rising:
         low, height = peak / 25, step / rising
     else:
@@ -42,12 +42,13 @@ class Learner:
         self.network = network.to(team.device).train()
         network.checkpointing = settings.activation_checkpointing
         self._settings, self._team, self._hold_visibility = settings, team, hold_visibility
+        self._tuning = settings.tuning(network.architecture)
         self._starting = copy.deepcopy(network).requires_grad_(False) if hold_visibility else None
         self._dtype = choose_dtype(settings.precision, team.device)
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = (
             Muon(network, settings.weight_decay)
-            if settings.optimiser == "muon"
+            if self._tuning.optimiser == "muon"
             else torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
         )
         self._scaler = torch.amp.GradScaler(team.device.type, 1024, enabled=self._dtype == torch.float16)
@@ -66,10 +67,13 @@ class Learner:
             total += terms.detach()
         return total
 
+    def learning_rate(self, step: int) -> float:
+        return scheduled(self._tuning.learning_rate, step, self._settings)
+
     def update(self, step: int) -> float:
         """Apply the accumulated gradient, unless it is not finite, and return its norm."""
         for group in self._optimiser.param_groups:
-            group["lr"] = learning_rate(step, self._settings)
+            group["lr"] = self.learning_rate(step)
         self._scaler.unscale_(self._optimiser)
         norm = torch.nn.utils.clip_grad_norm_(self._trained, self._settings.gradient_limit).item()
         if math.isfinite(norm):
@@ -91,12 +95,14 @@ class Learner:
 
     def _losses(self, batch: Batch) -> Tensor:
         settings = self._settings
-        inputs = batch.frames, batch.queries, settings.iterations
+        inputs = batch.frames, batch.queries, self._tuning.iterations
         targets = Targets(batch.xy, batch.weight * batch.visible)
         with autocast(self._team.device, self._dtype):
             starting = self._starting(*inputs).windows if self._starting else None
             prediction = (self._shared or self.network)(*inputs, targets)
-        terms = losses.tracking_losses(prediction.windows, batch, settings, self.network.causal)
+        terms = losses.tracking_losses(
+            prediction.windows, batch, settings, self._tuning.track_weight, self.network.causal
+        )
         zero = terms.new_zeros(())
         auxiliary = zero + settings.auxiliary_weight * prediction.auxiliary_loss
         holding = losses.holding_loss(prediction.windows, starting, batch) if starting else zero

@@ -18,7 +18,7 @@ from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard, save_student
 from pseudotrack.student.batches import Batch, Example, prefetch
 from pseudotrack.student.board import Board
-from pseudotrack.student.learner import TERMS, Learner, learning_rate
+from pseudotrack.student.learner import TERMS, Learner
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.team import Team
 from pseudotrack.teachers.cotracker import student_tracker
@@ -128,7 +128,7 @@ class Loop:
         with history.timing("forward and backward"):
             norm = self._learner.update(history.step)
             terms = self._team.mean(torch.stack(shares).sum(0))
-        rate = learning_rate(history.step, settings)
+        rate = self._learner.learning_rate(history.step)
         history.step += 1
         history.samples += settings.batch_size * settings.accumulation * self._team.size
         history.losses.append(sum(terms))

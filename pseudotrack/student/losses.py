@@ -21,7 +21,7 @@ _ITERATION_DECAY = 0.8
 
 
 def tracking_losses(
-    windows: Sequence[Window], batch: Batch, settings: TrainingSettings, causal: bool
+    windows: Sequence[Window], batch: Batch, settings: TrainingSettings, track_weight: float, causal: bool
 ) -> Tensor:
     """The weighted `TERMS` (4,), averaged over clips. `causal` ignores tracks before their query."""
     # A label that is not finite is replaced as well as masked, since 0 times NaN would reach the gradient.
@@ -30,9 +30,9 @@ def tracking_losses(
     weight = batch.weight.where(finite, 0)
     visible = batch.visible.float()
     times = torch.arange(xy.shape[1], device=xy.device)[:, None]
-    track_weight = weight * (times >= batch.queries[:, None, :, 0]) if causal else weight
-    seen = track_weight * visible
-    hidden = track_weight * (1 - visible) * batch.located
+    tracked = weight * (times >= batch.queries[:, None, :, 0]) if causal else weight
+    seen = tracked * visible
+    hidden = tracked * (1 - visible) * batch.located
     judged = weight * batch.teaches_visibility[:, None, None]
 
     terms = []
@@ -42,8 +42,8 @@ def tracking_losses(
         huber = F.huber_loss(error, torch.zeros_like(error), reduction="none", delta=settings.huber_delta)
         close = error.detach().square().sum(-1) <= settings.confidence_radius**2
         terms += [
-            settings.track_weight * _VISIBLE_WEIGHT * _track_term(huber, seen[:, span]),
-            settings.track_weight * _OCCLUDED_WEIGHT * _track_term(error.abs(), hidden[:, span]),
+            track_weight * _VISIBLE_WEIGHT * _track_term(huber, seen[:, span]),
+            track_weight * _OCCLUDED_WEIGHT * _track_term(error.abs(), hidden[:, span]),
             _cross_entropy(window.visibility_logit, visible[:, span], judged[:, span]),
             _cross_entropy(window.confidence_logit, close.float(), (judged * visible)[:, span]),
         ]

@@ -3,15 +3,14 @@
 import torch
 from safetensors.torch import load_file
 
-from pseudotrack.networks.cotracker.sizes import build_network
 from pseudotrack.networks.student_file import StudentCard, save_student
+from tests.networks.cotracker.debug import debug_network
 
 CHEAP = {"steps": 4, "frames": 4, "points": 8, "iterations": 2, "validation_clips": 0, "precision": "float32"}
 
 
 def write_start(path, architecture="tiny", resolution=(64, 96)):
-    torch.manual_seed(0)
-    save_student(path, build_network(architecture, "debug"), StudentCard(resolution, "Apache-2.0", True))
+    save_student(path, debug_network(architecture), StudentCard(resolution, "Apache-2.0", True))
     return str(path)
 
 

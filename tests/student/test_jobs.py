@@ -10,12 +10,14 @@ import torch
 
 from pseudotrack import load_recipe, load_tracker, storage, train
 from pseudotrack.errors import PseudotrackError, UsageError
+from pseudotrack.networks.cotracker.official import to_official
 from pseudotrack.student import losses
 from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.jobs import check_training
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
+from tests.networks.cotracker.debug import debug_network
 from tests.student.small import arguments, recipe, same, weights, write_start
 
 
@@ -221,3 +223,20 @@ def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
     examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), causal=False)
     kinds = Counter((len(each.frames), each.teaches_visibility) for each in map(examples, range(20)))
     assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
+
+
+@pytest.mark.parametrize(("name", "named"), [("paper", False), ("full", True)])
+def test_the_bundled_recipes_fine_tune_an_official_checkpoint(tmp_path, dataset, name, named):
+    file = str(tmp_path / "official.pth")
+    torch.save(to_official(debug_network("cotracker3_offline")), file)
+    start = {"weights": file} if named else {"init": file}
+    small = {"steps": 1, "validation_clips": 0, "options": {"size": "debug", "resolution": [64, 96]}}
+    summary = train(dataset, tmp_path / "run", {"extends": name, "student": {**start, **small}})
+    assert (summary["licence"], summary["commercial_use"]) == ("CC-BY-NC-4.0", False)
+    assert not same(weights(tmp_path / "run"), weights(tmp_path / "run", "snapshots/step-000000.safetensors"))
+
+
+def test_settings_left_open_follow_the_network():
+    settings = load_recipe({"student.iterations": 3}).student
+    assert settings.tuning("cotracker3_online") == ("adamw", 3, 1, 5e-5)
+    assert settings.tuning("tiny").optimiser == "muon"

@@ -36,7 +36,7 @@ def training(dataset, run, config, launcher=()):
     command = [sys.executable, *launcher, "-m", "pseudotrack", "train", dataset, "--out", run, "--json"]
     with subprocess.Popen(
         [*loopback_only(), *map(str, command), *arguments(config)],
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "RAY_worker_niceness": "0"},
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -38,7 +38,7 @@ def example_of(mode, located=True, **changes):
 
 
 def losses_of(windows, *examples, causal=False):
-    return tracking_losses(windows, Batch.of(examples), TrainingSettings(track_weight=1), causal)
+    return tracking_losses(windows, Batch.of(examples), TrainingSettings(), 1, causal)
 
 
 @pytest.mark.parametrize("mode", ["offline", "online"])
