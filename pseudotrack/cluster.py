@@ -16,7 +16,7 @@ from pseudotrack.errors import UsageError
 # Ray reads these when it is imported, and its child processes inherit them.
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
-_FAIR_SHARE = {"RAY_worker_niceness": "0"}  # at Ray's default of 15, workers starve beside any other program
+_FAIR_SHARE = {"RAY_worker_niceness": "0"}  # at Ray's default, workers starve beside other programs
 _OBJECT_STORE_BYTES = 2 << 30
 
 

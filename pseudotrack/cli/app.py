@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -21,15 +20,24 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 for name in COMMANDS:
-    if find_spec(f"pseudotrack.cli.{name}"):
-        app.command(name)(getattr(import_module(f"pseudotrack.cli.{name}"), name))
+    app.command(name)(getattr(import_module(f"pseudotrack.cli.{name}"), name))
 
 
 def main() -> None:
-    # A scheduler's SIGTERM unwinds like Ctrl-C, so that workers are stopped and state is saved.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    terminated = False
+
+    def on_sigterm(*_: object) -> None:
+        """A scheduler's SIGTERM unwinds as Ctrl-C does, which is the one interruption that Ray passes on."""
+        nonlocal terminated
+        terminated = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, on_sigterm)
     try:
         app(prog_name="pseudotrack")
     except PseudotrackError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        if terminated:
+            sys.exit(128 + signal.SIGTERM)

@@ -1,6 +1,7 @@
 """Decoding in processes of its own, so that a video that crashes or hangs FFmpeg costs no teacher."""
 
 import faulthandler
+import math
 import queue
 import threading
 import time
@@ -93,8 +94,10 @@ class Preparers:
         settings = self._recipe.cluster
         with self._home_lock:
             for _ in range(settings.attempts):
-                started = time.monotonic()
+                started = math.inf
                 try:
+                    ray.get(self._home.__ray_ready__.remote())  # its start is not the video's time
+                    started = time.monotonic()
                     return ray.get(self._home.prepare.remote(source))
                 except WORKER_LOST as error:
                     cause = (

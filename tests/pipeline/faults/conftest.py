@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -74,6 +75,19 @@ class Job:
             )
         )
         return self.processes[-1]
+
+    def wait_for(self, condition):
+        """Wait while the job runs, or while what it left is winding down."""
+        end = time.monotonic() + 120
+        while not condition():
+            process = self.processes[-1]
+            assert process.poll() is None or process.stderr.closed, process.stderr.read()
+            assert time.monotonic() < end, "it never happened"
+            time.sleep(0.05)
+
+    def working_nodes(self):
+        """The nodes on which the teacher has been given a clip."""
+        return {mark.name.split("-")[2] for mark in self.orders.glob("seen-on-*")}
 
     def finish(self, process, status=0):
         """The job's result, or else its message."""

@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from pseudotrack import storage
-from tests.pipeline.faults.waiting import wait_for, working_nodes
 from tests.pipeline.footage import content
 
 
@@ -21,9 +20,9 @@ def running(processes):
 def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
     job.order("wait")
     for number, status in [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
-        before = working_nodes(job)
+        before = job.working_nodes()
         process = job.start(start_new_session=True)
-        wait_for(lambda before=before: working_nodes(job) - before)
+        job.wait_for(lambda before=before: job.working_nodes() - before)
         family = psutil.Process(process.pid).children(recursive=True)
         for connection in (each for member in running(family) for each in member.net_connections()):
             for address in filter(None, (connection.laddr, connection.raddr)):
@@ -32,7 +31,7 @@ def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         process.wait(30)
         job.finish(process, status)
-        wait_for(lambda family=family: not running(family), 30)
+        job.wait_for(lambda family=family: not running(family))
     (job.orders / "wait").unlink()
     job.run(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))  # on one core
     assert content(job.dataset) == undisturbed
@@ -70,7 +69,7 @@ def test_an_s3_outage_is_waited_out_and_blames_no_video(bucket, flaky_s3, job, v
     job.settings |= {"cluster.actors": 1}
     job.order("wait")
     process = job.start()
-    wait_for(lambda: working_nodes(job))
+    job.wait_for(job.working_nodes)
     flaky_s3.broken_until = time.monotonic() + 4
     (job.orders / "wait").unlink()
     result = job.finish(process)

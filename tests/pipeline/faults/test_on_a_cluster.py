@@ -4,7 +4,6 @@ import json
 import signal
 
 from pseudotrack.dataset.status import dataset_status
-from tests.pipeline.faults.waiting import wait_for, working_nodes
 from tests.pipeline.footage import content, sliding_video
 
 
@@ -19,11 +18,11 @@ def test_a_node_that_joins_gets_work_and_its_loss_blames_nobody(cluster, job, un
     job.settings |= {"cluster.attempts": 2, "shards.videos": 1}
     job.order("wait")
     process = job.start()
-    wait_for(lambda: working_nodes(job))
+    job.wait_for(job.working_nodes)
     assert dataset_status(job.dataset)["pending"] == 6
     for _ in range(2):  # as often as a unit has attempts
         node = cluster.grow(num_cpus=1)
-        wait_for(lambda node=node: node.node_id in working_nodes(job))
+        job.wait_for(lambda node=node: node.node_id in job.working_nodes())
         cluster.remove_node(node, allow_graceful=False)
     (job.orders / "wait").unlink()
     assert job.finish(process)["skipped"] == []
@@ -39,16 +38,16 @@ def test_actors_follow_fractions_of_gpus_and_get_the_weights_that_their_node_lac
         "teachers.pool": json.dumps([pool[0] | {"weights": str(weights)}]),
     }
     job.order("wait")
+    earlier_actors = cluster.global_state.actor_table(None).keys()
     process = job.start()
-    wait_for(lambda: list(job.folder.glob("dataset/plans/*")) and cluster.global_state.actor_table(None))
-    wait_for(lambda: any(each["State"] != "DEAD" for each in cluster.global_state.actor_table(None).values()))
+    job.wait_for(lambda: cluster.global_state.actor_table(None).keys() - earlier_actors)
     weights.unlink()
     node = cluster.grow(num_cpus=0, num_gpus=1)  # so preparers that reserve a core can only be on the head
     try:
-        wait_for(lambda: len(list(job.orders.glob("seen-on-*"))) == 2)
+        job.wait_for(lambda: len(list(job.orders.glob("seen-on-*"))) == 2)
         (job.orders / "wait").unlink()
         job.finish(process)
-        assert working_nodes(job) == {node.node_id}
+        assert job.working_nodes() == {node.node_id}
     finally:
         cluster.remove_node(node, allow_graceful=True)
     assert content(job.dataset) == undisturbed
@@ -116,10 +115,10 @@ def test_a_full_disk_stops_the_job_and_a_second_driver_does_no_harm(cluster, job
         mark.unlink()
     job.order("wait")
     first = job.start()
-    wait_for(lambda: working_nodes(job))
+    job.wait_for(job.working_nodes)
     del job.settings["cluster.address"]
     second = job.start()
-    wait_for(lambda: len(working_nodes(job)) == 2)  # both are now in the middle of the same unit
+    job.wait_for(lambda: len(job.working_nodes()) == 2)  # both are now in the middle of the same unit
     (job.orders / "wait").unlink()
     assert job.finish(first)["complete"] and job.finish(second)["complete"]
     assert content(job.dataset) == undisturbed
@@ -128,4 +127,4 @@ def test_a_full_disk_stops_the_job_and_a_second_driver_does_no_harm(cluster, job
 def test_an_output_folder_that_other_nodes_cannot_see_is_caught(cluster, job):
     job.dataset = "/proc/self/cwd/dataset"  # a different place in every process
     assert "cannot see" in job.run(status=2, cwd=job.folder)
-    assert not working_nodes(job)
+    assert not job.working_nodes()
