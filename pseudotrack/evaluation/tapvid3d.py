@@ -1,5 +1,6 @@
 """Scoring trackers in 3D on clips in TAPVid-3D's layout, each with its geometry beside it."""
 
+import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -72,9 +73,9 @@ def find_clips(url: storage.Url) -> list[ClipFile]:
 def read_clip(file: ClipFile) -> Clip3d:
     try:
         with storage.open_ranged(file.url) as stream, zipfile.ZipFile(stream) as archive:
-            jpegs, *numbers = (load_npy(archive.open(f"{key}.npy"), file.url) for key in _KEYS)
+            jpegs, *numbers = (load_npy(io.BytesIO(archive.read(f"{key}.npy")), file.url) for key in _KEYS)
         xyz, visible, queries, intrinsics = (np.asarray(array, np.float32) for array in numbers)
-        frames = np.stack(
+        frames = np.array(
             [cv2.imdecode(np.frombuffer(each, np.uint8), cv2.IMREAD_COLOR_RGB) for each in jpegs]
         )
         points = len(queries)

@@ -15,7 +15,7 @@ from pseudotrack.media.video import open_video
 from pseudotrack.media.writing import staged
 from pseudotrack.pipeline.track_files import checked_output, write_npz
 from pseudotrack.progress import progress, say
-from pseudotrack.teachers.registry import load_tracker, resolve
+from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracks import Size, rescale
 
 _MOST_POSITIONS = 50_000_000  # frames x points in an .npz, which take 1.6 GB
@@ -33,7 +33,7 @@ def track_densely(
     suffix = checked_output(out, [url, geometry, options.get("weights")])
     if suffix not in (".npz", ".ply"):
         raise UsageError("--dense writes an .npz, or a .ply for each frame.")
-    if geometry is None or not hasattr(resolve(tracker)[0], "track_dense"):
+    if geometry is None or tracker != "trackeverything":
         raise UsageError(
             "--dense needs --tracker trackeverything and --geometry. Otherwise use a fine --grid."
         )

@@ -14,7 +14,8 @@ from pseudotrack.geometry import SAME_SURFACE, Geometry
 from pseudotrack.tracks import Tracks
 
 _PATCH = np.stack(np.meshgrid(np.arange(-1, 3), np.arange(-1, 3)), -1).reshape(-1, 2)  # 4 x 4, as x, y
-_SURROUNDINGS = np.concatenate([np.stack(np.meshgrid(*[[-r, 0, r]] * 2), -1).reshape(-1, 2) for r in (4, 12)])
+_COMPASS = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
+_SURROUNDINGS = np.concatenate([radius * _COMPASS for radius in (4, 12, 36, 96)])
 _EDGE = np.log(SAME_SURFACE)
 _STEP = np.log(1.12)  # a larger change of depth between frames suggests another surface
 _UNSEEN_STEP = 0.02  # added to that for each frame in which the point could not be measured
@@ -48,14 +49,14 @@ def lift(tracks: Tracks, queries: np.ndarray, geometry: Geometry) -> Tracks:
 def _depth_along(xy: np.ndarray, query_frames: np.ndarray, geometry: Geometry) -> np.ndarray:
     """Depth (T, N) of tracks (T, N, 2) from each one's query frame onward, NaN where it is unknown."""
     height, width = geometry.size
-    in_view = ((xy >= -1) & (xy <= (width, height))).all(-1)
+    in_view = (xy >= -1) & (xy <= (width, height))
     depth = np.full(xy.shape[:2], np.nan)
     last_seen = np.full((xy.shape[1], 3), np.nan)
     allowed = np.full(xy.shape[1], _STEP)
     astray = np.zeros(xy.shape[1], bool)
     for t, depth_map in enumerate(geometry.depth_maps):
         camera = geometry[t : t + 1]
-        live = np.flatnonzero(in_view[t] & (query_frames <= t))
+        live = np.flatnonzero(in_view[t].all(1) & (query_frames <= t))
         expected = camera.to_camera(last_seen[None, live])[0, :, 2]
         expected[expected <= 0] = np.nan
         found = _read_surface(depth_map, xy[t, live], expected)
