@@ -12,6 +12,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.tracks import Size
 
 SAME_SURFACE = 1.08  # neighbouring depths that differ by a larger factor lie across an edge
+_NOTICEABLE = 0.01  # relative disagreement between depth maps
 _RIGID_TOLERANCE = 5e-3  # admits rotations printed with three decimals
 
 
@@ -65,6 +66,25 @@ class Geometry:
                 "The cameras are over 10,000 times further from the origin than from the scene, which "
                 "float32 tracks cannot resolve. Move the origin near them, and use one unit for both."
             )
+        self.check_cameras_explain_depth()
+
+    def check_cameras_explain_depth(self) -> None:
+        """Catch two mix-ups that would give plausible but wrong tracks.
+
+        Each is reported only if the depth maps disagree as they stand, and agree far better with it undone.
+        """
+        as_given = _disagreement(self.depth_maps, self.intrinsics, self.extrinsics)
+        if not as_given > _NOTICEABLE:
+            return
+        in_millimetres, inverted = self.extrinsics.copy(), np.linalg.inv(self.extrinsics)
+        in_millimetres[:, :3, 3] *= 1000
+        mix_ups = {
+            "The depth seems to be in millimetres and the cameras in metres. Use one unit.": in_millimetres,
+            "The extrinsics seem to go from the camera to the world. Invert them.": inverted,
+        }
+        for message, extrinsics in mix_ups.items():
+            if _disagreement(self.depth_maps, self.intrinsics, extrinsics) < as_given / 5:
+                raise UsageError(message)
 
     def resized(self, size: Size) -> "Geometry":
         """The geometry of the frames resized edge to edge, as `tracks.rescale` moves positions."""
@@ -146,6 +166,23 @@ def checked_cameras(
     _require(orthonormal, "extrinsics", "are not rigid: they scale or shear")
     _require(np.linalg.det(rotation) > 0, "extrinsics", "are not rigid: they mirror")
     return np.broadcast_to(intrinsics, (count, 3, 3)), np.broadcast_to(extrinsics, (count, 4, 4))
+
+
+def _disagreement(depth: np.ndarray, intrinsics: np.ndarray, extrinsics: np.ndarray) -> float:
+    """The median relative error of depth carried a few frames on by the cameras; NaN if it cannot be told."""
+    count, height, width = depth.shape
+    gap = min(count - 1, 10)
+    start = np.linspace(0, count - 1 - gap, 3).astype(int)
+    y, x = np.mgrid[: height : height // 16 + 1, : width : width // 16 + 1].reshape(2, -1)
+    before = depth[start[:, None], y, x]
+    cameras = Geometry(None, intrinsics, extrinsics)
+    xy, carried = cameras[start + gap].project(cameras[start].unproject(np.stack([x, y], -1)[None], before))
+    pixels = xy.round().clip(0, (width - 1, height - 1)).astype(int)
+    after = depth[start[:, None] + gap, pixels[..., 1], pixels[..., 0]]
+    compared = (before > 0) & (after > 0) & (np.abs(xy - pixels) <= 0.5).all(-1)
+    if compared.sum() < 50 or not np.ptp(before, axis=1).any():  # a flat wall agrees with many motions
+        return np.nan
+    return float(np.median(np.abs(carried[compared] / after[compared] - 1)))
 
 
 def _checked_depth(depth: np.ndarray) -> np.ndarray:

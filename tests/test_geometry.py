@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry, resize_depth
+from pseudotrack.scenes.rooms import Room
+from pseudotrack.seeds import generator
 from pseudotrack.tracks import rescale
 
 K = np.array([[60.0, 0, 30], [0, 55, 21], [0, 0, 1]])
@@ -98,3 +100,16 @@ def test_geometry_that_cannot_serve_the_frames_is_refused(depth, offset, message
     extrinsics[0, 3] = offset
     with pytest.raises(UsageError, match=message):
         Geometry(depth, K, extrinsics).check_fits(np.zeros((3, 4, 6, 3), np.uint8))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mixed_units_and_inverted_poses_are_told_from_noisy_depth(seed):
+    rng = generator(seed, "room")
+    room = Room(rng, 12, (72, 96))
+    depth, intrinsics, extrinsics = vars(room.geometry).values()
+    Geometry(depth * rng.normal(1, 0.05, depth.shape), intrinsics, extrinsics).check_fits(room.frames)
+    Geometry(depth * 1000, intrinsics, extrinsics[:, :3] * [1, 1, 1, 1000]).check_fits(room.frames)
+    with pytest.raises(UsageError, match="millimetres and the cameras in metres"):
+        Geometry(depth * 1000, intrinsics, extrinsics).check_fits(room.frames)
+    with pytest.raises(UsageError, match="Invert them"):
+        Geometry(depth, intrinsics, np.linalg.inv(extrinsics)).check_fits(room.frames)

@@ -75,8 +75,10 @@ class GeometryFile:
                 if stored.shape != self.size:
                     raise UsageError(f"Depth map {frames[row]} is {stored.shape}, but the first {self.size}.")
                 depth[row] = resize_depth(stored, size) * self._scale
-        intrinsics, extrinsics = (matrices[np.asarray(frames)] for matrices in self._cameras)
-        return Geometry(depth, resize_intrinsics(intrinsics, self.size, size), extrinsics)
+            intrinsics, extrinsics = (matrices[np.asarray(frames)] for matrices in self._cameras)
+            geometry = Geometry(depth, resize_intrinsics(intrinsics, self.size, size), extrinsics)
+            geometry.check_cameras_explain_depth()
+        return geometry
 
     def _depth_map(self, frame: int) -> np.ndarray:
         stored = self._contents.depth_map(frame)

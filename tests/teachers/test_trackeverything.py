@@ -6,6 +6,8 @@ import pytest
 
 from pseudotrack import Geometry, load_tracker
 from pseudotrack.errors import UsageError
+from pseudotrack.scenes.rooms import Room
+from pseudotrack.seeds import generator
 from tests.seeded import golden, seeded_checkpoint
 
 SLOW = pytest.mark.skipif(not os.environ.get("PSEUDOTRACK_FULL_SIZE"), reason="set PSEUDOTRACK_FULL_SIZE=1")
@@ -120,3 +122,21 @@ def test_a_run_needs_geometry_but_no_queries(load):
     assert tracker.track_dense(frames, geometry).cells(1).xyz.shape == (2, 64, 3)
     with pytest.raises(UsageError, match="needs the video's depth and cameras"):
         tracker.track(frames, queries)
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_network_that_moves_nothing_gives_the_true_tracks_of_a_still_room(load, unit):
+    rng = generator(0, "still room")
+    room = Room(rng, 3, (45, 110), period=30, moving=0)
+    queries = room.random_queries(rng, 40)
+    truth, (depth, intrinsics, extrinsics) = room.true_tracks(queries), vars(room.geometry).values()
+    tracker = load(resolution=(64, 96), iterations=1, mode="sparse")
+    for head in (tracker.network.endpoints.head, tracker.network.trajectories.head):
+        for parameter in head.shift.parameters():
+            parameter.data = parameter * 0
+    geometry = Geometry(depth * unit, intrinsics, extrinsics[:, :3] * [1, 1, 1, unit])
+    tracks = tracker.track(room.frames, queries, geometry)
+    later = np.arange(3)[:, None] > queries[:, 0]
+    assert np.median(np.abs(truth.xy - queries[:, 1:])[later]) > 1
+    assert np.median(np.abs(tracks.xy - truth.xy)[later]) < 0.05
+    assert np.median(np.abs(tracks.xyz / unit - truth.xyz)[later]) < 0.01

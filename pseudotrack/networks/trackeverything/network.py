@@ -1,6 +1,7 @@
 """The window loop: carry a cloud of tokens through a clip, and merge those that coincide."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,16 +87,15 @@ class TrackEverythingNetwork(nn.Module):
         numbers = torch.cat([carried.query_numbers, numbers])
 
         tokens = memory.carried_over() + born + carried.queries.carried_over() + queries
-        with autocast(views.features.device, views.features.dtype):
+        with autocast(views.features.device, views.features.dtype), _few_kernels(views.features.dtype):
             tokens, motion, merge, moving = self._refine(tokens, len(numbers), views, iterations, dense)
         size = len(tokens) - len(numbers)
         counts = TokenCounts(len(memory), len(memory) + len(born), size, moving)
         if merge:
             of_cells, of_memory = of_cells.then(merge), of_memory.then(merge)
         motion = with_depth_test(motion, of_cells.owner, views)
-        return Window(frames, motion, numbers, of_cells, of_memory, counts).on_cpu(), _Carried(
-            tokens[:size], tokens[size:], numbers
-        )
+        window = Window(frames, motion, numbers, of_cells, of_memory, counts)
+        return window.on_cpu(), _Carried(tokens[:size], tokens[size:], numbers)
 
     def _observe(self, clip: Clip, frames: slice) -> tuple[Views, Tokens]:
         """The window's frames, and a token for each of their cells."""
@@ -117,6 +117,7 @@ class TrackEverythingNetwork(nn.Module):
         """
         paths: Paths | None = None
         merge = None
+        # Queries, and from the first iteration on the dynamic tokens too, are kept apart from merges.
         is_query = apart = torch.arange(len(tokens), device=tokens.birth.device) >= len(tokens) - queries
         for iteration in range(iterations):
             if iteration == 1:
@@ -138,13 +139,20 @@ class TrackEverythingNetwork(nn.Module):
 
     def _follow(self, tokens: Tokens, last: Paths | None, cloud: Tensor, views: Views) -> Paths:
         if last is None:
-            xyz, features = (
-                straight_paths(tokens, len(views)),
-                tokens.feature[:, None].expand(-1, len(views), -1),
-            )
+            xyz = straight_paths(tokens, len(views))
+            features = tokens.feature[:, None].expand(-1, len(views), -1)
         else:
             xyz, features = anchored_paths(tokens, last.estimate.xyz), last.features
         return self.trajectories(tokens, xyz, features, cloud, views)
+
+
+def _few_kernels(dtype: torch.dtype) -> AbstractContextManager:
+    """oneDNN keeps a kernel for each shape. The cloud's size never repeats, so these would fragment memory.
+
+    Only half precision needs it for speed.
+    """
+    enabled = torch.backends.mkldnn.enabled and dtype != torch.float32
+    return torch.backends.mkldnn.flags(enabled, None, None, None)
 
 
 def _new_queries(clip: Clip, frames: slice, views: Views) -> tuple[Tokens, Tensor]:

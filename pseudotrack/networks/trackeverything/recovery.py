@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pseudotrack.networks.trackeverything.tokens import Ownership, first_members
+from pseudotrack.networks.trackeverything.tokens import first_members
 from pseudotrack.networks.trackeverything.window import Window
 
 
@@ -36,14 +36,8 @@ def follow_cells(windows: Sequence[Window], cells: Tensor, offsets: bool) -> Ite
     known, first_cell = windows[0].cells[:0], 0
     for window in windows:
         stop = first_cell + len(window.cells.owner)
-        old, new = (
-            known.then(window.earlier),
-            window.cells[cells[(cells >= first_cell) & (cells < stop)] - first_cell],
-        )
-        known, first_cell = (
-            Ownership(torch.cat([old.owner, new.owner]), torch.cat([old.offset, new.offset])),
-            stop,
-        )
+        born = cells[(cells >= first_cell) & (cells < stop)] - first_cell
+        known, first_cell = known.then(window.earlier) + window.cells[born], stop
         stretch = _stretch(window, known.owner, torch.arange(len(known.owner)), len(cells))
         if offsets:
             stretch.xyz[:, : len(known.owner)] += known.offset

@@ -47,6 +47,9 @@ class Ownership:
     def __getitem__(self, index: slice | Tensor) -> "Ownership":
         return Ownership(self.owner[index], self.offset[index])
 
+    def __add__(self, other: "Ownership") -> "Ownership":
+        return Ownership(torch.cat([self.owner, other.owner]), torch.cat([self.offset, other.offset]))
+
     def then(self, merge: "Ownership") -> "Ownership":
         """The same things, after their owners have been through `merge`."""
         return Ownership(merge.owner[self.owner], self.offset + merge.offset[self.owner])
