@@ -2,15 +2,24 @@
 
 import numpy as np
 
+from pseudotrack.geometry import Geometry
 from pseudotrack.teachers.images import inside
+from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks
 
 
-def cycle_error(tracker: Tracker, frames: np.ndarray, queries: np.ndarray, tracks: Tracks) -> np.ndarray:
+def cycle_error(
+    tracker: Tracker,
+    frames: np.ndarray,
+    queries: np.ndarray,
+    tracks: Tracks,
+    geometry: Geometry | None = None,
+) -> np.ndarray:
     """Pixels (N,) by which tracking back from the farthest visible frame misses each query.
 
     NaN for a point that is visible in no frame but its own, or on which the tracker gives no answer.
+    `geometry` is used only by a tracker that cannot do without it.
     """
     own = queries[:, 0].astype(int)
     usable = tracks.visible & inside(tracks.xy, frames.shape[1:3])
@@ -22,9 +31,13 @@ def cycle_error(tracker: Tracker, frames: np.ndarray, queries: np.ndarray, track
 
     own, far = own[points], distance.argmax(axis=0)[points]
     far_xy = tracks.xy[far, points]
+    geometry = geometry if getattr(tracker, "needs_geometry", False) else None
     if not tracker.info.tracks_backwards:
         frames, own, far = np.ascontiguousarray(frames[::-1]), len(frames) - 1 - own, len(frames) - 1 - far
-    returned = tracker.track(frames, np.column_stack([far, far_xy]).astype(np.float32))
+        geometry = None if geometry is None else geometry[::-1]
+    returned = track_with_geometry(
+        tracker, frames, np.column_stack([far, far_xy]).astype(np.float32), geometry
+    )
     home = returned[own, np.arange(len(points))]
     errors[points] = np.where(home.valid, np.linalg.norm(home.xy - queries[points, 1:], axis=-1), np.nan)
     return errors
