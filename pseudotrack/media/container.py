@@ -27,8 +27,8 @@ class Container:
             raise BadVideo(
                 "cut off: no frame is complete" if demuxer.is_empty else "damaged: no frame can be decoded"
             )
-        self.first = cast(av.VideoFrame, self._latest.frame)
-        self.duration = max(0, demuxer.last - self._stamp_at(0)) * demuxer.tick + 1 / self.fps
+        self.first: av.VideoFrame = cast(av.VideoFrame, self._latest.frame)
+        self.duration: float = max(0, demuxer.last - self._stamp_at(0)) * demuxer.tick + 1 / self.fps
 
     def close(self) -> None:
         self._cursor = iter(())  # it refers back to this object, and holds the decoder's frames

@@ -1,5 +1,6 @@
 """Opens a file in FFmpeg so that it reads that file and nothing else, or says why it cannot."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -35,6 +36,7 @@ _DIAGNOSES = {
     rb"[^\x00-\x08]*\Z": "not a video: the file holds text",
     rb"": "not a video: no known video format",
 }
+_QUIET = logging.NullHandler()  # without a handler, Python prints FFmpeg's log to stderr
 
 
 class GuardedFile:
@@ -75,6 +77,7 @@ def open_stream(file: GuardedFile) -> av.VideoStream:
     # A demuxer that skips a broken stretch says so only in the log, which PyAV turns off.
     av.logging.set_level(av.logging.get_level() or av.logging.ERROR)
     av.logging.set_skip_repeated(False)
+    logging.getLogger("libav").addHandler(_QUIET)
     file.seek(0)
     try:
         with file.watched() as log:

@@ -64,7 +64,7 @@ def add_matches(pattern: str, found: Catalog) -> None:
 
 def exists(url: str) -> bool:
     if url.startswith("/"):
-        return os.access(url, os.F_OK)
+        return "\0" not in url and os.access(url, os.F_OK)
     # A web server may answer any address with a page.
     return not url.startswith("http") and storage.info(url) is not None
 

@@ -1,11 +1,12 @@
 """Lists of videos: one path a line, CSV or Parquet. The videos themselves are not opened."""
 
 import os
+import posixpath
 import re
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from itertools import dropwhile, repeat
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
-from pseudotrack.pipeline.folders import add_folder, companions
+from pseudotrack.pipeline.folders import add_folder, companions, exists
 from pseudotrack.pipeline.source import Catalog, local_version
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
@@ -23,22 +24,24 @@ _PATH_NAMES = "video_path file_path url video_url content_url uri video_file fil
 _PATH = {"path": _PATH_NAMES.split()}
 _EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"]}
 _SEPARATOR = re.compile("[,;\t]")
+_TITLE = re.compile(
+    r"(?!.*\.\w{2,5}$)[^/\\]* [^/\\]*|videos|paths|files|urls|clips", re.IGNORECASE
+)  # words, not a path
 
 Row = tuple[str, str, str]  # video, mask, geometry
 
 
 def add_list(url: str, found: Catalog) -> None:
-    folder = url.partition("?")[0].rpartition("/")[0] if not storage.is_local(url) else os.path.dirname(url)  # noqa: PTH120
+    folder = url.rpartition("/")[0] if storage.is_local(url) else url.partition("?")[0].rpartition("/")[0]
+    is_parquet = suffix(storage.redact(url)) == ".parquet"
     stores = set()
-    for video, mask, geometry in (
-        _parquet_rows(url) if suffix(storage.redact(url)) == ".parquet" else _text_rows(url)
-    ):
+    for video, mask, geometry in _parquet_rows(url) if is_parquet else _text_rows(url, folder):
         if not video:
             continue
         video = _resolve(video, folder)
-        extras = (_resolve(mask, folder) if mask else None, _resolve(geometry, folder) if geometry else None)
+        extras = _resolve(mask, folder) if mask else None, _resolve(geometry, folder) if geometry else None
         if video.startswith("/"):
-            _add_local(video, extras, found)
+            _add_local(video, *extras, found)
             continue
         if (store := video.partition("://")[0]) not in stores:
             stores.add(store)
@@ -46,44 +49,49 @@ def add_list(url: str, found: Catalog) -> None:
         found.add(video, "", *extras)
 
 
-def _add_local(path: str, extras: tuple[str | None, str | None], found: Catalog) -> None:
+def _add_local(listed: str, mask: str | None, geometry: str | None, found: Catalog) -> None:
     # A Mac and a spreadsheet may spell one accented name with different code points.
-    spellings = [] if path.isascii() else [unicodedata.normalize(form, path) for form in ("NFC", "NFD")]
-    for spelling in [path, *spellings]:
-        try:
-            status = os.stat(spelling)  # noqa: PTH116
-        except (OSError, ValueError):
-            continue
-        if not stat.S_ISDIR(status.st_mode):
-            mask, geometry = companions(spelling)
-            return found.add(spelling, local_version(status), extras[0] or mask, extras[1] or geometry)
+    spellings = [] if listed.isascii() else [unicodedata.normalize(form, listed) for form in ("NFC", "NFD")]
+    path = next(filter(exists, [listed, *spellings]), None)
+    if path is None:
+        found.skip(listed, "not found")
+    elif stat.S_ISDIR((status := os.stat(path)).st_mode):  # noqa: PTH116, a Path costs too much for a million
         inside = Catalog()
-        add_folder(spelling, inside)
+        add_folder(path, inside)
         found.skipped += inside.skipped
         for source in inside.sources:
-            found.add(source.url, source.version, extras[0] or source.mask, extras[1] or source.geometry)
-        return None if inside.sources else found.skip(path, "not a video: a folder without videos")
-    return found.skip(path, "not found")
+            found.add(source.url, source.version, mask or source.mask, geometry or source.geometry)
+        if not inside.sources:
+            found.skip(path, "not a video: a folder without videos")
+    else:
+        beside = companions(path)
+        found.add(path, local_version(status), mask or beside[0], geometry or beside[1])
 
 
 def _resolve(entry: str, folder: str) -> str:
+    """Relative paths start at the list's folder, and may be written as on Windows."""
     if "://" in entry and not entry.startswith("file://"):
         return entry
-    path = entry.removeprefix("file://").replace("\\", "/")
-    if path.startswith(("/", "~/")) or "://" not in folder:
-        return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))  # noqa: PTH111, PTH118
-    store, _, inside = folder.partition("://")
-    return f"{store}://{os.path.normpath(f'{inside}/{path}')}"
+    path = posixpath.expanduser(entry.removeprefix("file://").replace("\\", "/"))
+    if path.startswith("/"):
+        return posixpath.normpath(path)
+    store, mark, inside = folder.rpartition("://")
+    return store + mark + posixpath.normpath(f"{inside}/{path}")
 
 
-def _text_rows(url: str) -> Iterable[Row]:
+def _text_rows(url: str, folder: str) -> Iterable[Row]:
     text, name = tables.read_text(url), storage.redact(url)
     try:
         table = tables.parse_table(text, name, _PATH, _EXTRAS)
     except tables.NoHeader:
-        return zip(_lines(text, name), repeat(""), repeat(""))
+        paths = dropwhile(lambda line: _is_title(line, folder), _lines(text, name))
+        return zip(paths, repeat(""), repeat(""))
     extras = (table[column] if column in table else repeat("") for column in _EXTRAS)
     return zip(table["path"], *extras, strict=False)
+
+
+def _is_title(line: str, folder: str) -> bool:
+    return not line or (_TITLE.fullmatch(line) is not None and not exists(_resolve(line, folder)))
 
 
 def _lines(text: str, name: str) -> Iterator[str]:

@@ -32,6 +32,8 @@ _EXPLANATIONS = {
     "black": "there is nothing to see",
     "damaged": "too few sound frames in a row",
     "size change": "too few frames in a row have the first frame's shape",
+    "duplicate": "its other clips were dropped",
+    "no depth": "its geometry has no depth above 0",
     "too few queries": "fewer points than queries.count were found",
 }
 
@@ -78,7 +80,9 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
                 _add_geometry(prepared, video, source.geometry, recipe)
     if not prepared.samples:
         reason = max(prepared.drops, key=lambda reason: (reason != TOO_SHORT, prepared.drops[reason]))
-        raise BadVideo(f"{reason}: {_EXPLANATIONS.get(reason, 'no clip is left')}")
+        if round(video.duration * video.fps) < min(recipe.clips.min_frames, recipe.clips.frames):
+            reason = TOO_SHORT
+        raise BadVideo(f"{reason}: {_EXPLANATIONS[reason]}")
     prepared.seconds["decode"] = time.perf_counter() - started - sum(prepared.seconds.values())
     return prepared
 
@@ -181,9 +185,10 @@ def _add_geometry(prepared: Prepared, video: Video, url: str, recipe: Recipe) ->
                 placement = sample.placement
                 geometry = file.read(numbers, placement.resized_size)
                 geometry = geometry.cropped(placement.top, placement.left, sample.frames.shape[1:3])
-                if geometry.depth_maps.any():
-                    prepared.samples.append(replace(sample, geometry=geometry))
-                else:
+                if not geometry.depth_maps.any():
                     prepared.drops["no depth"] += 1
+                    continue
+                geometry.check_fits(sample.frames)
+                prepared.samples.append(replace(sample, geometry=geometry))
     except UsageError as error:
         raise BadVideo(f"bad geometry: {error}") from None

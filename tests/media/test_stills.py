@@ -1,5 +1,7 @@
 """Image folders and TIFF stacks are videos."""
 
+import struct
+
 import cv2
 import numpy as np
 import pytest
@@ -88,3 +90,25 @@ def test_dim_grey_keeps_its_contrast(tmp_path, kind, dtype):
 def test_a_colour_stack_keeps_its_colours(tmp_path):
     cv2.imwritemulti(str(tmp_path / "a.tiff"), list(numbered(4)[..., ::-1]))
     np.testing.assert_array_equal(read_video(tmp_path / "a.tiff"), numbered(4))
+
+
+def test_a_photograph_is_turned_as_its_exif_says(tmp_path):
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, 6, 0)
+    for index, frame in enumerate(numbered(2)):
+        data = cv2.imencode(".jpg", frame[..., ::-1])[1].tobytes()
+        (tmp_path / f"{index}.jpg").write_bytes(
+            data[:2] + struct.pack(">HH", 0xFFE1, len(exif) + 2) + exif + data[2:]
+        )
+    assert difference(read_video(tmp_path), np.rot90(numbered(2), -1, axes=(1, 2))) < 6
+
+
+def test_a_hyperstack_and_a_huge_page_are_refused(tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tif"), list(numbered(2, (8, 10))))
+    with (tmp_path / "a.tif").open("ab") as file:
+        file.write(b"ImageJ=1.54\nimages=2\nchannels=2\nframes=9\n\0")
+    with pytest.raises(BadVideo, match="hyperstack"):
+        read_video(tmp_path / "a.tif")
+    fields = b"".join(struct.pack("<HHII", tag, 4, 1, 30_000) for tag in (256, 257))
+    (tmp_path / "b.tif").write_bytes(b"II*\0" + struct.pack("<IH", 8, 2) + fields + bytes(4))
+    with pytest.raises(BadVideo, match="too large"):
+        read_video(tmp_path / "b.tif")

@@ -111,6 +111,7 @@ def test_an_input_without_videos_is_a_wrong_call(tmp_path, name):
     "text",
     [
         "../a b.mp4\nsub/é.mp4\ngone.mp4\n",
+        "Field season 2\n\nVideos\ngone.mp4\n../a b.mp4\nsub/é.mp4",
         '\ufeff# my videos\r\n\r\n"..\\a b.mp4"\r\n  .\\sub\\é.mp4 \r\ngone.mp4\r\n../a b.mp4',
         "Field season\n;\nNote;PATH\nx, y;../a b.mp4\n;\n;sub/é.mp4\n;gone.mp4\n",
         "video,Video URL\n1,../a b.mp4\n2,sub/é.mp4\n3,gone.mp4\n",

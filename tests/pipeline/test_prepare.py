@@ -122,7 +122,7 @@ def test_a_short_video_gives_one_short_clip_without_padding(tmp_path):
 @pytest.mark.parametrize(
     ("reason", "frames"),
     [
-        ("too short", lambda: panning(3)),
+        ("too short", lambda: panning(1)[[0, 0, 0]]),
         ("too small", lambda: panning(20, (8, 8))),
         ("black", lambda: np.zeros((40, 64, 96, 3), np.uint8)),
         (
