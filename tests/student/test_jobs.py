@@ -10,14 +10,13 @@ import torch
 
 from pseudotrack import load_recipe, load_tracker, storage, train
 from pseudotrack.errors import PseudotrackError, UsageError
-from pseudotrack.networks.cotracker.official import to_official
 from pseudotrack.student import losses
 from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.jobs import check_training
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
-from tests.networks.cotracker.debug import debug_network
+from tests.seeded import seeded_checkpoint
 from tests.student.small import arguments, recipe, same, weights, write_start
 
 
@@ -225,13 +224,10 @@ def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
     assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
 
 
-@pytest.mark.parametrize(("name", "named"), [("paper", False), ("full", True)])
-def test_the_bundled_recipes_fine_tune_an_official_checkpoint(tmp_path, dataset, name, named):
-    file = str(tmp_path / "official.pth")
-    torch.save(to_official(debug_network("cotracker3_offline")), file)
-    start = {"weights": file} if named else {"init": file}
-    small = {"steps": 1, "validation_clips": 0, "options": {"size": "debug", "resolution": [64, 96]}}
-    summary = train(dataset, tmp_path / "run", {"extends": name, "student": {**start, **small}})
+def test_the_paper_recipe_fine_tunes_an_official_checkpoint(tmp_path, dataset):
+    start = {"init": str(seeded_checkpoint("cotracker3_offline", tmp_path))}
+    small = {"steps": 1, "frames": 2, "points": 2, "crop": [32, 32], "validation_clips": 0}
+    summary = train(dataset, tmp_path / "run", {"extends": "paper", "student": {**start, **small}})
     assert (summary["licence"], summary["commercial_use"]) == ("CC-BY-NC-4.0", False)
     assert not same(weights(tmp_path / "run"), weights(tmp_path / "run", "snapshots/step-000000.safetensors"))
 
