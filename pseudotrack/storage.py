@@ -1,10 +1,12 @@
 """Files on any fsspec URL: atomic writes, create-only publication, retries, and no leaked credentials."""
 
+import errno
 import io
 import logging
 import os
 import random
 import re
+import socket
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping
@@ -51,14 +53,13 @@ def filesystem(url: Url) -> tuple[Any, str]:
 
     if is_local(url):
         return fsspec.filesystem("file"), absolute(url)
-    if os.fspath(url).startswith(("http://", "https://")):
+    if _is_http(url):
         import aiohttp
 
         # By default aiohttp ignores the proxy variables, and gives up on any download after five minutes.
         patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
-        return fsspec.filesystem("http", client_kwargs={"timeout": patience, "trust_env": True}), absolute(
-            url
-        )
+        client = {"timeout": patience, "trust_env": True}
+        return fsspec.filesystem("http", client_kwargs=client), absolute(url)
     try:
         return fsspec.core.url_to_fs(absolute(url), use_listings_cache=False)
     except (ImportError, ValueError) as error:
@@ -74,9 +75,10 @@ def retrying(url: Url, action: Callable[[], Result]) -> Result:
     while True:
         try:
             return action()
-        except (*_DEFINITE, UsageError):
-            raise
-        except Exception as error:  # each store's client has its own exception classes
+        except Exception as raised:  # each store's client has its own exception classes
+            error = _http_meaning(raised) if _is_http(url) else raised
+            if isinstance(error, (*_DEFINITE, UsageError)):
+                raise error from None
             message = redact(f"Storage failed at {url}: {str(error).rstrip('.')}.")
             if is_local(url):
                 raise StorageError(message) from None
@@ -164,6 +166,21 @@ def remove(url: Url) -> None:
         retrying(url, lambda: fs.rm_file(path))
     except FileNotFoundError:
         return
+
+
+def _is_http(url: Url) -> bool:
+    return os.fspath(url).startswith(("http://", "https://"))
+
+
+def _http_meaning(raised: Exception) -> BaseException:
+    """fsspec calls a file missing whatever kept it from asking, a busy server included."""
+    error = (isinstance(raised, FileNotFoundError) and raised.__cause__) or raised
+    status = getattr(error, "status", 0)
+    if status in (401, 403):
+        return PermissionError(errno.EACCES, f"HTTP {status}")
+    if (400 <= status < 500 and status not in (408, 429)) or getattr(error, "errno", 0) == socket.EAI_NONAME:
+        return FileNotFoundError(errno.ENOENT, f"HTTP {status}" if status else "no such host")
+    return error
 
 
 def _store(url: Url, data: bytes, create_only: bool) -> None:

@@ -1,5 +1,7 @@
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -71,3 +73,22 @@ def test_a_store_that_stays_down_is_an_outage_without_its_credentials(monkeypatc
 def test_a_slurm_allocation_limits_the_cores(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert usable_cores() == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "meaning"), [(503, StorageOutage), (404, FileNotFoundError), (403, PermissionError)]
+)
+def test_a_busy_web_server_is_not_a_missing_file(monkeypatch, status, meaning):
+    class Answer(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+        do_HEAD = do_GET
+
+    monkeypatch.setattr(storage, "RETRY_PAUSES", (0,))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Answer) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for ask in (storage.open_ranged, storage.read_bytes):
+            with pytest.raises(meaning):
+                ask(f"http://127.0.0.1:{server.server_port}/a.mp4")
+        server.shutdown()

@@ -35,9 +35,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, on_sigterm)
     try:
         app(prog_name="pseudotrack")
-    except PseudotrackError as error:
+    except (PseudotrackError, OSError) as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        sys.exit(getattr(error, "exit_status", 1))
     finally:
         if terminated:
             sys.exit(128 + signal.SIGTERM)

@@ -1,6 +1,7 @@
 """From a recipe name, a YAML file or a mapping, plus overrides, to a checked `Recipe`."""
 
 import difflib
+import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -77,15 +78,19 @@ def _settings(config: Config, parents: tuple[str, ...] = ()) -> list[tuple[str, 
 def _read(name: str) -> dict[str, Any]:
     shown = storage.redact(name)
     try:
-        # Given bytes, the YAML parser itself honours a byte-order mark, UTF-16 included.
-        values = yaml.safe_load(storage.read_bytes(_BUNDLED.get(name, name)))
+        content = storage.read_bytes(_BUNDLED.get(name, name))
     except OSError:
         raise UsageError(f"No recipe {shown}: give a YAML file or one of {', '.join(_BUNDLED)}.") from None
+    try:
+        # Given bytes, the YAML parser itself honours a byte-order mark, UTF-16 included.
+        values = OmegaConf.to_container(OmegaConf.load(io.BytesIO(content)))
+    except (OSError, OmegaConfBaseException):
+        values = None
     except yaml.YAMLError as error:
         raise UsageError(f"{shown} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict | None):
+    if not isinstance(values, dict):
         raise UsageError(f"{shown} must hold `key: value` lines.")
-    return values or {}
+    return {str(key): value for key, value in values.items()}
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:

@@ -16,6 +16,7 @@ from pseudotrack.pipeline.suspects import Suspects
 from pseudotrack.progress import progress
 from pseudotrack.teachers.pool import CheckedTeacher
 
+_HOPELESS_VIDEOS = 500  # the plan is shuffled: if so many give nothing, neither will the rest
 _SUMMARIES_SECONDS = 300  # keeps `status` quick during a long job
 
 
@@ -36,11 +37,14 @@ def dispatch(
         scheduler = Scheduler(Assignment(url, recipe, shipped, shared_paths, import_paths), units)
         suspects = Suspects(url, recipe.cluster.failure_limit)
         videos = sum(len(unit.sources) + len(unit.withdrawn) for unit in units)
-        clips, saved = 0, time.monotonic()
+        clips, done, saved = 0, 0, time.monotonic()
         with progress("Labelling", videos, "videos") as advance, closing(scheduler.reports()) as reports:
             for report in reports:
                 clips += report.clips
                 advance(report.videos, f"{clips} clips")
+                done += report.videos
+                if done >= _HOPELESS_VIDEOS and not clips + clips_before:
+                    break
                 if report.clips:
                     suspects.release()
                 if report.held:

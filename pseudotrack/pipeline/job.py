@@ -71,8 +71,10 @@ def _label_pending(
     while units:
         say(f"Labelling {sum(len(unit.sources) for unit in units):,} videos into {url}")
         dispatch(url, units, recipe, teachers, sum(summary["clips"] for summary in committed.values()))
-        # A second driver, given other videos, may have withdrawn some of ours. Take them up again.
         committed = recover(url)
+        if not any(summary["clips"] for summary in committed.values()):
+            break
+        # A second driver, given other videos, may have withdrawn some of ours. Take them up again.
         plan = update_plan(url, read_plan(url), inputs, committed, recipe, retry_failed=False)
         units = [unit for unit in pending_units(plan, inputs, committed) if not unit.withdrawn]
     return plan

@@ -44,8 +44,7 @@ def try_prepare(source: Source, recipe: Recipe) -> Prepared | Failure:
     try:
         return prepare_video(source, recipe)
     except BadVideo as error:
-        # A lost mount or expired credentials make every video vanish at once.
-        return Failure(str(error), suspect=bool(source.version) and not _reachable(source))
+        return Failure(str(error), suspect=_out_of_reach(source))
     except StorageError:
         raise
     except Exception as error:
@@ -105,18 +104,19 @@ def _label_clip(
                 labels[name] = ask(teachers[name], sample)
                 if settings.cycle_error:
                     cycle_errors[name] = cycle_error(
-                        teachers[name], sample.frames, sample.queries, labels[name]
+                        teachers[name], sample.frames, sample.queries, labels[name], sample.geometry
                     )
         except Exception as error:
             raise TeacherFailed(f"the teacher {name} failed: {_described(error)}") from error
     return replace(sample, labels=labels, cycle_errors=cycle_errors)
 
 
-def _reachable(source: Source) -> bool:
+def _out_of_reach(source: Source) -> bool:
+    """A lost mount or expired credentials take every video away at once, and are no fault of this one."""
     try:
-        return storage.info(source.url) is not None
+        return storage.info(source.url) is None and bool(source.version)  # with a version, it was there
     except PermissionError:
-        return False
+        return True
 
 
 def _described(error: Exception) -> str:

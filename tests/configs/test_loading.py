@@ -51,3 +51,17 @@ def test_a_stored_recipe_holds_no_credentials():
         {"teachers.pool": [{"name": "tapir", "weights": "https://ann:secret@host/w.pt?t=secret"}]}
     )
     assert "secret" in str(recipe) and "secret" not in str(public_form(recipe))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("clips: {frames: 8}\nclips: {height: 64}", "duplicate key clips"),
+        ("- seed", "key: value"),
+        ("7", "key: value"),
+    ],
+)
+def test_a_file_that_is_not_what_its_author_meant_is_refused(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        load_recipe(tmp_path / "mine.yaml")
