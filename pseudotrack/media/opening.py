@@ -10,7 +10,7 @@ from typing import BinaryIO
 import av
 from av.stream import Discard, Disposition
 
-from pseudotrack.errors import BadVideo, StorageError
+from pseudotrack.errors import BadVideo, StorageOutage
 from pseudotrack.media.display import MAX_PIXELS, check_size
 
 # Demuxers that hold their own data. The audio ones are here so that a sound file can be called one.
@@ -51,7 +51,7 @@ class GuardedFile:
         try:
             return b"" if self._failure else self._file.read(size)
         except (FileNotFoundError, PermissionError):
-            self._failure = StorageError(
+            self._failure = StorageOutage(  # so that it is tried again, and then gets its true reason
                 "A video was removed, or access to it ended, while it was being read."
             )
         except BaseException as error:  # Ctrl-C too, which the callback would swallow
