@@ -38,7 +38,7 @@ ABLATIONS = {
     "queries": ["queries.sampler=sift", "queries.sampler=uniform queries.moving_share=0"],
     "head": ["student.freeze_visibility=true", "student.freeze_visibility=false"],
     "augmentation": ["student.augment=true", "student.augment=false"],
-    "synthetic": ["student.synthetic_share=0", "student.synthetic_share=0.25"],
+    "synthetic": ["student.synthetic_share=0", "student.synthetic_share=0.3"],
     "holding": ["student.hold_visibility=0", "student.hold_visibility=1"],
     "labels": ["student.labels=random", "student.labels=filtered", "student.labels=fused"],
 }

@@ -122,7 +122,7 @@ class StudentSettings(TrainingSettings):
     max_frame_step: int = setting(2, "Of a stored clip, every frame up to every n-th is taken.", least=1)
     augment: bool = setting(True, "Zoom, drift, flip, reverse, recolour, blur and cover stored clips.")
     labels: str = setting(
-        "random",
+        "fused",
         "On each visit: a `random` teacher of the clip, the same `filtered`, or all of them `fused`.",
         choices=("random", "filtered", "fused"),
     )
@@ -135,7 +135,7 @@ class StudentSettings(TrainingSettings):
     hold_visibility: float = setting(
         0.0, "Weight of a loss that holds visibility to the starting model's.", least=0, most=1e6
     )
-    synthetic_share: float = setting(0.0, "Share of samples that are generated scenes.", least=0, most=1)
+    synthetic_share: float = setting(0.3, "Share of samples that are generated scenes.", least=0, most=1)
     dataset_weights: list[float] | None = setting(
         None, "Each dataset's weight in the mix. By default, its number of clips.", least=1e-9, most=1e12
     )

@@ -15,6 +15,7 @@ def write_start(path, architecture="tiny", resolution=(64, 96)):
 
 
 def recipe(start, **changes):
+    changes = {"labels": "random", "synthetic_share": 0, **changes}
     return {
         "student": {
             **CHEAP,

@@ -16,7 +16,7 @@ from pseudotrack.student.jobs import check_training
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
-from tests.seeded import seeded_checkpoint
+from tests.seeded import seeded_tensors
 from tests.student.small import arguments, recipe, same, weights, write_start
 
 
@@ -225,7 +225,8 @@ def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
 
 
 def test_the_paper_recipe_fine_tunes_an_official_checkpoint(tmp_path, dataset):
-    start = {"init": str(seeded_checkpoint("cotracker3_offline", tmp_path))}
+    start = {"init": str(tmp_path / "official.pth")}
+    torch.save({**seeded_tensors("cotracker3_offline"), "time_emb": torch.zeros(1, 60, 1110)}, start["init"])
     small = {"steps": 1, "frames": 2, "points": 2, "crop": [32, 32], "validation_clips": 0}
     summary = train(dataset, tmp_path / "run", {"extends": "paper", "student": {**start, **small}})
     assert (summary["licence"], summary["commercial_use"]) == ("CC-BY-NC-4.0", False)
