@@ -39,3 +39,11 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> Iterator[Calla
                 say(f"{title}: {count}/{total}, {detail}, {(total - count) / rate / 60:.1f} min left")
 
         yield advance
+
+
+@contextmanager
+def timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    """Add the block's duration to its stage. Summaries name the bottleneck from these."""
+    started = time.perf_counter()
+    yield
+    seconds[stage] = seconds.get(stage, 0) + time.perf_counter() - started

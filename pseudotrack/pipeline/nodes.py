@@ -95,10 +95,10 @@ class ShippedTeacher:
             return cls(teacher, [ray.put(chunk) for chunk in iter(lambda: file.read(_WEIGHTS_CHUNK), b"")])
 
     def on_this_node(self) -> CheckedTeacher:
-        weights, sha256 = self.teacher.weights, self.teacher.weights_sha256
+        weights, sha256 = self.teacher.weights, str(self.teacher.weights_sha256)
         if not self.chunks or not weights or (weights.is_file() and file_sha256(weights) == sha256):
             return self.teacher
-        copy = cache_folder() / str(sha256) / weights.name
+        copy = cache_folder() / sha256 / weights.name
         if not copy.exists():
             store_in_cache(copy, (ray.get(chunk) for chunk in self.chunks), sha256)
         return replace(self.teacher, weights=copy)

@@ -4,9 +4,7 @@ import hashlib
 import re
 import time
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,6 +19,7 @@ from pseudotrack.pipeline.clips import TOO_SHORT, Draft, fill
 from pseudotrack.pipeline.queries import choose_queries, read_mask
 from pseudotrack.pipeline.samplers import SAMPLERS
 from pseudotrack.pipeline.source import Source
+from pseudotrack.progress import timing
 from pseudotrack.seeds import generator
 
 _ATTEMPTS = 3  # places at which a clip is tried
@@ -42,13 +41,7 @@ _EXPLANATIONS = {
 class Prepared:
     samples: list[Sample] = field(default_factory=list)  # without labels
     drops: Counter[str] = field(default_factory=Counter)  # with the samples, they add up to clips.per_video
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage
-
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.seconds[stage] += time.perf_counter() - started
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
 
 
 def check_settings(recipe: Recipe) -> None:
@@ -76,7 +69,7 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     with open_video(source.url, source.offset, source.size, recipe.clips.image_fps) as video:
         prepared = _Cutter(video, source, recipe).run()
         if source.geometry:
-            with prepared.timing("geometry"):
+            with timing(prepared.seconds, "geometry"):
                 _add_geometry(prepared, video, source.geometry, recipe)
     if not prepared.samples:
         reason = max(prepared.drops, key=lambda reason: (reason != TOO_SHORT, prepared.drops[reason]))
@@ -141,12 +134,12 @@ class _Cutter:
         settings, rng = self._recipe.clips, self._rng("clip", number, attempt)
         # At first each clip has its own part of the video, so that together they cover it.
         part = (0, 1) if attempt else (number / settings.per_video, (number + 1) / settings.per_video)
-        timing = framing.draw_timing(self._video.duration, self._video.fps, settings, part, rng)
+        when = framing.draw_timing(self._video.duration, self._video.fps, settings, part, rng)
         if attempt == _ATTEMPTS - 1 and number == 0:  # the one start that always has all frames ahead of it
-            timing = replace(timing, first=0)
+            when = replace(when, first=0)
         top, left = framing.draw_corner(self._resized, self._crop, self._mask, rng)
         window = slice(top, top + self._crop[0]), slice(left, left + self._crop[1])
-        return Draft(timing, self._video.fps, window, settings.curate)
+        return Draft(when, self._video.fps, window, settings.curate)
 
     def _accept(self, number: int, draft: Draft) -> None:
         times, crops, thumbnails = map(np.stack, zip(*draft.longest, strict=True))
@@ -156,7 +149,7 @@ class _Cutter:
         ):
             self._reasons[number] = "duplicate"
             return
-        with self._prepared.timing("queries"):
+        with timing(self._prepared.seconds, "queries"):
             mask = None if self._mask is None else self._mask[draft.window]
             queries = choose_queries(crops, mask, self._recipe.queries, self._rng("queries", number))
         if queries is None:

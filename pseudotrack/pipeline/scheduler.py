@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,7 @@ class Scheduler:
         self._last_notice = time.monotonic()
         self._storage_failing_since: float | None = None
 
-    def reports(self) -> Iterator[Report]:
+    def reports(self) -> Generator[Report, None, None]:
         """Run all units, yielding each one's report as it comes."""
         try:
             while self._queue or any(actor.units for actor in self._actors):

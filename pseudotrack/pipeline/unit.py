@@ -1,9 +1,8 @@
 """Labelling one unit. Plain Python: it runs, and can be debugged, without Ray."""
 
-import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from pseudotrack import storage
@@ -17,6 +16,7 @@ from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.pipeline.plan import WITHDRAWN, Unit
 from pseudotrack.pipeline.prepare import Prepared, prepare_video
 from pseudotrack.pipeline.tracking import ask
+from pseudotrack.progress import timing
 from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.teachers.pool import draw_teachers
 from pseudotrack.teachers.protocol import Tracker
@@ -60,14 +60,15 @@ def label_unit(
 ) -> Outcome:
     """Label the unit's videos, which `prepared` yields in order. Teachers are only used inside a `turn`."""
     drops: Counter[str] = Counter()
-    seconds: Counter[str] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     outcome = Outcome(
         UnitContent(unit.number, [], dict.fromkeys(unit.withdrawn, WITHDRAWN), drops, {}, seconds)
     )
     for source, video in zip(unit.sources, prepared, strict=True):
         if isinstance(video, Prepared):
             drops.update(video.drops)
-            seconds.update(video.seconds)
+            for stage, spent in video.seconds.items():
+                seconds[stage] += spent
             try:
                 samples = [_label_clip(sample, teachers, recipe, turn, seconds) for sample in video.samples]
             except TeacherFailed as error:
@@ -77,16 +78,9 @@ def label_unit(
             outcome.suspect += [reason] * video.suspect
             continue
         outcome.content.fingerprints[source.name] = fingerprint(source)
-        with timed(seconds, "encode"):
+        with timing(seconds, "encode"):
             outcome.content.clips += [encode_sample(sample, recipe) for sample in samples]
     return outcome
-
-
-@contextmanager
-def timed(seconds: dict, stage: str) -> Iterator[None]:
-    started = time.perf_counter()
-    yield
-    seconds[stage] = seconds.get(stage, 0) + time.perf_counter() - started
 
 
 def _label_clip(
@@ -94,13 +88,13 @@ def _label_clip(
     teachers: Mapping[str, Tracker],
     recipe: Recipe,
     turn: Callable[[], AbstractContextManager],
-    seconds: dict,
+    seconds: dict[str, float],
 ) -> Sample:
     settings = recipe.teachers
     labels, cycle_errors = {}, {}
     for name in draw_teachers(settings.parsed_pool(), settings.per_clip, recipe.seed, sample.key):
         try:
-            with turn(), timed(seconds, f"track {name}"):
+            with turn(), timing(seconds, f"track {name}"):
                 labels[name] = ask(teachers[name], sample)
                 if settings.cycle_error:
                     cycle_errors[name] = cycle_error(

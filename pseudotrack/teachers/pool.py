@@ -64,7 +64,7 @@ def _check(teacher: Teacher) -> CheckedTeacher:
         options=teacher.options,
         info=tracker.info,
         weights=weights,
-        weights_sha256=weights and file_sha256(weights),
+        weights_sha256=file_sha256(weights) if weights else None,
         can_use_gpu=takes_device and teacher.options.get("device") != "cpu",
         needs_geometry=getattr(tracker, "needs_geometry", False),
     )
