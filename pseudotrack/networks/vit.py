@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from pseudotrack.networks.layers import Mlp, attend, blockwise
 
 HEAD_WIDTH = 64
+# Work is split by the number of tokens, whatever the width: a layer needs many rows to pay for its weights.
+_BLOCKING_WIDTH = 1280
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 # From our names to those of timm and DINO, for a network's name table.
@@ -71,7 +73,7 @@ class Block(nn.Module):
             block = _add(block, self.attention(self.attention_norm(block), rotation), self.attention_scale)
             return _add(block, self.mlp(self.mlp_norm(block)), self.mlp_scale)
 
-        return blockwise(update, tokens, item_size=4 * tokens[0].numel())
+        return blockwise(update, tokens, item_size=tokens.shape[1] * _BLOCKING_WIDTH)
 
 
 def _add(tokens: Tensor, update: Tensor, scale: Tensor | None) -> Tensor:

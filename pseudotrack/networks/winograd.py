@@ -1,8 +1,11 @@
-"""3 x 3 convolutions with a quarter of the multiplications, for frozen float32 networks on a CPU.
+"""3 x 3 convolutions with a quarter of the multiplications, for float32 networks on a CPU.
 
 PyTorch's direct kernels already run at the processor's limit, so only doing less is faster. This is
 Winograd's F(4 x 4, 3 x 3): a tile of 6 x 6 inputs gives 4 x 4 outputs through 36 products, not 144.
 """
+
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -29,47 +32,102 @@ _OUTPUT_TRANSFORM = _on_both_axes(_evaluation(4).T)  # (16, 36)
 
 
 class WinogradConv(nn.Module):
+    """For a frozen network: the kernels are transformed once."""
+
     def __init__(self, direct: nn.Conv2d) -> None:
         super().__init__()
         self.weight, self.bias = direct.weight, direct.bias
-        self._kernels: Tensor | None = None  # (36, inputs, outputs), made when first needed
+        self._kernels: Tensor | None = None
 
     def forward(self, maps: Tensor) -> Tensor:
         """(B, inputs, H, W) -> (B, outputs, H, W), channels-last."""
-        count, _, height, width = maps.shape
-        rows, columns = -(-height // 4), -(-width // 4)
-        if count * rows * columns < _LEAST_TILES:
+        if not _has_enough_tiles(maps):
             return F.conv2d(maps, self.weight, self.bias, padding=1)
-        margins = (0, 0, 1, 4 * columns + 1 - width, 1, 4 * rows + 1 - height)
-        tiles = F.pad(maps.permute(0, 2, 3, 1), margins).unfold(1, 6, 4).unfold(2, 6, 4)
-        result = maps.new_empty(count, rows, 4, columns, 4, len(self.weight))
-        step = max(1, _TILES_AT_A_TIME // (count * columns))
-        for start in range(0, rows, step):
-            result[:, start : start + step] = self._convolve(tiles[:, start : start + step])
-        result = result.view(count, 4 * rows, 4 * columns, -1)[:, :height, :width].contiguous()
-        return (result if self.bias is None else result.add_(self.bias)).permute(0, 3, 1, 2)
-
-    def _convolve(self, tiles: Tensor) -> Tensor:
-        """(B, rows, columns, inputs, 6, 6) -> (B, rows, 4, columns, 4, outputs)."""
-        outputs, inputs = self.weight.shape[:2]
         if self._kernels is None:
-            taps = self.weight.permute(2, 3, 1, 0).reshape(9, -1)
-            self._kernels = (_KERNEL_TRANSFORM @ taps).view(36, inputs, outputs)
-        spectra = _INPUT_TRANSFORM @ tiles.permute(4, 5, 0, 1, 2, 3).reshape(36, -1)
-        products = spectra.view(36, -1, inputs) @ self._kernels
-        values = _OUTPUT_TRANSFORM @ products.view(36, -1)
-        return values.view(4, 4, *tiles.shape[:3], outputs).permute(2, 3, 0, 4, 1, 5)
+            self._kernels = _transformed(self.weight)
+        return _convolve(maps, self._kernels, self.bias)
 
 
 def use_winograd(network: nn.Module) -> None:
     """Replace the convolutions that gain by it. Tensor names do not change."""
     for name, layer in network.named_children():
-        if (
-            type(layer) is nn.Conv2d
-            and (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
-            and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
-            and min(layer.in_channels, layer.out_channels) >= _LEAST_CHANNELS
-        ):
-            setattr(network, name, WinogradConv(layer))
+        if _gains(layer):
+            setattr(network, name, WinogradConv(layer))  # type: ignore[arg-type]
         else:
             use_winograd(layer)
+
+
+def convolve(layer: nn.Module, maps: Tensor) -> Tensor:
+    """`layer(maps)` for a layer that is being trained, with Winograd's method both ways where that gains."""
+    plain = maps.is_cpu and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if plain and _gains(layer) and _has_enough_tiles(maps):
+        return _Trainable.apply(maps, layer.weight, layer.bias)
+    return layer(maps)
+
+
+class _Trainable(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(maps, weight)
+        return _convolve(maps, _transformed(weight), bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:  # type: ignore[override]
+        maps, weight = context.saved_tensors
+        outputs, inputs = weight.shape[:2]
+        to_kernels = maps.new_zeros(36, inputs, outputs)
+        for (_, spectra), (_, to_products) in zip(
+            _spectra(maps, _INPUT_TRANSFORM, margin=1),
+            _spectra(gradient, _OUTPUT_TRANSFORM.T, margin=0),
+            strict=True,
+        ):
+            to_kernels.baddbmm_(spectra.mT, to_products)
+        to_weight = (
+            (_KERNEL_TRANSFORM.T @ to_kernels.view(36, -1)).view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
+        )
+        to_maps = _convolve(gradient, _transformed(weight.transpose(0, 1).flip(2, 3)), None)
+        return to_maps, to_weight, gradient.sum((0, 2, 3)) if context.needs_input_grad[2] else None
+
+
+def _gains(layer: nn.Module) -> bool:
+    return (
+        type(layer) is nn.Conv2d
+        and (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
+        and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
+        and min(layer.in_channels, layer.out_channels) >= _LEAST_CHANNELS
+    )
+
+
+def _tile_grid(maps: Tensor) -> tuple[int, int]:
+    return -(-maps.shape[2] // 4), -(-maps.shape[3] // 4)
+
+
+def _has_enough_tiles(maps: Tensor) -> bool:
+    rows, columns = _tile_grid(maps)
+    return len(maps) * rows * columns >= _LEAST_TILES
+
+
+def _transformed(weight: Tensor) -> Tensor:
+    """(outputs, inputs, 3, 3) -> (36, inputs, outputs)."""
+    return (_KERNEL_TRANSFORM @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, -1, len(weight))
+
+
+def _spectra(maps: Tensor, transform: Tensor, margin: int) -> Iterator[tuple[slice, Tensor]]:
+    """Some rows of tiles at a time, each tile with a margin of pixels, transformed: (36, tiles, channels)."""
+    (count, channels, height, width), (rows, columns) = maps.shape, _tile_grid(maps)
+    padding = (0, 0, margin, 4 * columns + margin - width, margin, 4 * rows + margin - height)
+    side, step = 4 + 2 * margin, max(1, _TILES_AT_A_TIME // (count * columns))
+    tiles = F.pad(maps.permute(0, 2, 3, 1), padding).unfold(1, side, 4).unfold(2, side, 4)
+    for start in range(0, rows, step):
+        pixels = tiles[:, start : start + step].permute(4, 5, 0, 1, 2, 3).reshape(side**2, -1)
+        yield slice(start, start + step), (transform @ pixels).view(36, -1, channels)
+
+
+def _convolve(maps: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
+    (count, _, height, width), (rows, columns), outputs = maps.shape, _tile_grid(maps), kernels.shape[2]
+    result = maps.new_empty(count, rows, 4, columns, 4, outputs)
+    for some_rows, spectra in _spectra(maps, _INPUT_TRANSFORM, margin=1):
+        values = _OUTPUT_TRANSFORM @ (spectra @ kernels).view(36, -1)
+        result[:, some_rows] = values.view(4, 4, count, -1, columns, outputs).permute(2, 3, 0, 4, 1, 5)
+    result = result.view(count, 4 * rows, 4 * columns, -1)[:, :height, :width].contiguous()
+    return (result if bias is None else result.add_(bias)).permute(0, 3, 1, 2)
