@@ -13,11 +13,12 @@ from pseudotrack.teachers.evidence import UNIT_SIZE, Evidence
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule, rescale
 
-RULE = VisibilityRule(0.2, times_confidence=True)
-DEFAULT_POOL = ("flow_warp", "lucas_kanade")
+RULE = VisibilityRule(0.3, times_confidence=True)
+# At a coarser scale `flow_warp` goes wrong in other places, which makes it a useful third opinion.
+DEFAULT_POOL = ("flow_warp", "tiny", {"name": "flow_warp", "options": {"scale": 0.66}})
 
 _RIGHT_WITHIN = verifier.RADII.index(4)
-_BLEND_RADIUS = 2.0  # pixels at 256 x 256: answers farther apart are different opinions, not noise
+_BLEND_RADIUS = 3.0  # pixels at 256 x 256: answers farther apart are different opinions, not noise
 _ANSWERS_AT_ONCE = 20_000
 
 
@@ -45,12 +46,12 @@ def fuse(
 
 
 def _decide(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Take the likeliest answer, and average it with those that are near it and about as likely."""
+    """Take the likeliest answer, and average it with those near it, each by its odds."""
     visibility, closeness = verifier.judge(evidence)
     merit = closeness.mean(axis=-1) * evidence.valid + 1e-6
     best = (*np.indices(visibility.shape), merit.argmax(axis=-1))
     odds = merit / (1.01 - merit)
-    weights = np.square(odds) * np.exp(-np.square(evidence.distances()[best] / _BLEND_RADIUS))
+    weights = odds * np.exp(-np.square(evidence.distances()[best] / _BLEND_RADIUS))
     xy = (evidence.xy * weights[..., None]).sum(axis=2) / weights.sum(axis=2, keepdims=True)
     return xy, visibility, closeness[best][:, :, _RIGHT_WITHIN]
 

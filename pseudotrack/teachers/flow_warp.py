@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pseudotrack.errors import UsageError
 from pseudotrack.teachers.base import BaseTracker, Resolution, checked_resolution
 from pseudotrack.teachers.flow_chains import Chains
-from pseudotrack.teachers.images import SMALLEST_SIDE, inside, tracking_size
+from pseudotrack.teachers.images import SMALLEST_SIDE, inside, size_within, tracking_size
 from pseudotrack.teachers.optical_flow import FlowClip
 from pseudotrack.tracks import TrackerInfo, Tracks, rescale
 
@@ -16,11 +17,16 @@ class FlowWarp(BaseTracker):
 
     info = TrackerInfo(licence="Apache-2.0")
 
-    def __init__(self, resolution: Resolution | None = None) -> None:
+    def __init__(self, resolution: Resolution | None = None, scale: float = 1.0) -> None:
+        """`scale` shrinks the working size further, so that each patch takes in more of the scene."""
+        if not isinstance(scale, int | float) or not 0 < scale <= 1:
+            raise UsageError(f"scale must be above 0 and at most 1, not {scale!r}.")
+        self.scale = scale
         self.resolution = resolution and checked_resolution(resolution, least=SMALLEST_SIDE)
 
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
-        clip = FlowClip(frames, tracking_size(self.resolution, frames))
+        height, width = tracking_size(self.resolution, frames)
+        clip = FlowClip(frames, size_within((height, width), height * width * self.scale**2))
         own, start = queries[:, 0].astype(int), rescale(queries[:, 1:], frames.shape[1:3], clip.size)
         groups = np.array_split(np.argsort(own), -(-len(own) // _BLOCK))
         blocks = [Chains(clip, len(frames), own[points], start[points]) for points in groups]

@@ -12,7 +12,7 @@ SMALLEST_SIDE = 32
 _DEFAULT_PIXELS = 384 * 512
 
 
-def size_within(size: Size, pixels: int) -> Size:
+def size_within(size: Size, pixels: float) -> Size:
     """`size`, shrunk if need be to about that many pixels of the same shape."""
     factor = min(1.0, math.sqrt(pixels / (size[0] * size[1])))
     height, width = (max(SMALLEST_SIDE, round(side * factor)) for side in size)
