@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 
@@ -43,6 +43,7 @@ def timed(function: Callable[[], torch.Tensor], device: torch.device) -> tuple[f
     return time.perf_counter() - start, result
 
 
+@cache
 def multiply_rate(device: torch.device, dtype: torch.dtype) -> float:
     """The operations a second that a large matrix product reaches."""
     side = 1536 if device.type == "cpu" else 8192

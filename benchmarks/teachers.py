@@ -8,7 +8,6 @@
 
 import argparse
 import sys
-from contextlib import nullcontext
 from importlib import import_module
 
 import torch
@@ -23,31 +22,18 @@ CHECKOUTS = ("cotracker", "tapnet", "cowtracker")
 
 @torch.no_grad()
 def report(name: str, contest: Contest, work: Work, repeats: int, with_autocast: bool) -> None:
-    counter = FlopCounterMode(display=False)
-    sides = {
-        "official, float32": (contest.official, torch.float32),
-        "official, autocast": (
-            torch.autocast(work.device.type, torch.bfloat16)(contest.official),
-            torch.bfloat16,
-        ),
-        "ours": (contest.ours, work.dtype),
-    }
-    if not with_autocast:
-        del sides["official, autocast"]
-    results = {}
-    for side, (function, _) in sides.items():
-        with nullcontext() if results else counter:
-            first = timed(function, work.device)
-        results[side] = min(
-            [first, *(timed(function, work.device) for _ in range(repeats - 1))], key=lambda run: run[0]
-        )
-    for side, (seconds, tracks) in results.items():
-        share = counter.get_total_flops() / seconds / multiply_rate(work.device, sides[side][1])
-        gap = (tracks - results["official, float32"][1]).norm(dim=-1).median()
-        print(
-            f"| {name} | {side} | {seconds:.3f} | {seconds / results['ours'][0]:.2f} | {share:.0%} | {gap:.1e} |",
-            flush=True,
-        )
+    sides = {"official, float32": contest.official, "ours": contest.ours}
+    if with_autocast:
+        sides["official, autocast"] = torch.autocast(work.device.type, torch.bfloat16)(contest.official)
+    with FlopCounterMode(display=False) as counter:
+        reference = contest.official()
+    floor = counter.get_total_flops() / multiply_rate(work.device, work.dtype)
+    runs = {side: [timed(function, work.device) for _ in range(repeats)] for side, function in sides.items()}
+    best = {side: min(seconds for seconds, _ in each) for side, each in runs.items()}
+    for side, seconds in best.items():
+        gap = (runs[side][0][1] - reference).norm(dim=-1).median()
+        figures = f"{seconds:.3f} | {seconds / best['ours']:.2f} | {floor / seconds:.0%} | {gap:.1e}"
+        print(f"| {name} | {side} | {figures} |", flush=True)
 
 
 def add_work_options(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +42,7 @@ def add_work_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--points", type=int, default=384)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
-    parser.add_argument("--repeats", type=int, default=2, help="runs of each side; the fastest counts")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each side; the fastest counts")
 
 
 def chosen_work(options: argparse.Namespace) -> Work:

@@ -58,12 +58,13 @@ class _Products(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
         maps, templates, rows = context.saved_tensors
-        to_maps, to_templates = maps.new_zeros(maps.shape), templates.new_empty(templates.shape)
+        to_maps = maps.new_zeros(maps.shape, dtype=torch.promote_types(maps.dtype, torch.float32))
+        to_templates = templates.new_empty(templates.shape)
         for block in _blocks(maps, rows):
             torch.bmm(gradient[block].mT, _gather(maps, rows[block]), out=to_templates[block])
-            to_cells = gradient[block] @ templates[block]
+            to_cells = (gradient[block] @ templates[block]).to(to_maps.dtype)
             to_maps.flatten(0, -2).index_add_(0, rows[block].flatten(), to_cells.flatten(0, 1))
-        return to_maps, to_templates, None
+        return to_maps.to(maps.dtype), to_templates, None
 
 
 def _blocks(maps: Tensor, rows: Tensor) -> Iterator[slice]:

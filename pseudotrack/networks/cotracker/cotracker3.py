@@ -70,7 +70,7 @@ class CoTracker3(TrackingNetwork):
     def _folded_embedding(self, frames: int) -> tuple[Tensor, Tensor]:
         """The correlation MLP's last layer, the time code and the embedding are linear, so we merge them.
 
-        Gives a weight for the MLP's hidden values of all levels, the logits and the motion, and a bias a frame.
+        Gives a weight for each level's hidden values, the logits and the motion, and a bias for each frame.
         """
         weight, last = self.embedding.weight, self.correlation.project
         for_logits, for_levels, for_motion = weight.tensor_split([2, -_MOTION], 1)
@@ -88,19 +88,16 @@ class CoTracker3(TrackingNetwork):
         # In training, each block would cost a gradient as large as the maps.
         most = _CPU_TOKENS if xy.is_cpu else _GPU_TOKENS
         points = xy.shape[1] if levels[0].requires_grad else max(1, most // xy[:, 0, :, 0].numel())
-        tokens = []
-        for some_patches, some_xy, some_state in zip(
-            *(part.split(points, 1) for part in (patches, xy, state)), strict=True
-        ):
-            hidden = [
-                F.gelu(self.correlation.expand(volume.flatten(3)))
-                for level, maps in enumerate(levels)
-                for volume in [
-                    correlate_patches(maps, _cells(some_xy, level), some_patches[:, :, level], RADIUS)
-                ]
-            ]
-            tokens.append(F.linear(torch.cat([*hidden, some_state], -1), weight) + bias)
-        return torch.cat(tokens, 1)
+        blocks = zip(*(part.split(points, 1) for part in (patches, xy, state)), strict=True)
+        return torch.cat([F.linear(self._evidence(levels, *block), weight).add_(bias) for block in blocks], 1)
+
+    def _evidence(self, levels: list[Tensor], patches: Tensor, xy: Tensor, state: Tensor) -> Tensor:
+        """The correlation MLP's hidden values at each level, followed by the state."""
+        hidden = []
+        for level, maps in enumerate(levels):
+            volume = correlate_patches(maps, _cells(xy, level), patches[:, :, level], RADIUS)
+            hidden.append(F.gelu(self.correlation.expand(volume.flatten(3))))
+        return torch.cat([*hidden, state], -1)
 
 
 class CoTracker3Offline(CoTracker3):

@@ -61,7 +61,10 @@ class Layer(nn.Module):
     def forward(self, tracks: Tensor, virtual: Tensor, waiting: Tensor | None) -> tuple[Tensor, Tensor]:
         """Real (B, N, T, D) and virtual (B, V, T, D) tracks. The virtual ignore points `waiting` (B, N)."""
         batch, _, frames, _ = tracks.shape
-        tracks, virtual = (self._along_time(part).transpose(1, 2).flatten(0, 1) for part in (tracks, virtual))
+        tracks, virtual = (
+            self._along_time(part).expand(batch, -1, frames, -1).transpose(1, 2).flatten(0, 1)
+            for part in (tracks, virtual)
+        )
         masks = [] if waiting is None else [waiting.repeat_interleave(frames, 0)[..., None]]
         joined = blockwise(self._across_space, tracks, virtual, *masks, item_size=4 * tracks[0].numel())
         real, virtual = joined.unflatten(0, (batch, -1)).transpose(1, 2).tensor_split([tracks.shape[1]], 1)
@@ -90,7 +93,8 @@ class UpdateTransformer(nn.Module):
 
     def forward(self, tracks: Tensor, waiting: Tensor | None = None, run: Callable = call) -> Tensor:
         """Tokens (B, N, T, D) -> the same. `run` calls each layer, and may checkpoint it."""
-        virtual = self.virtual_tracks.to(tracks.dtype).expand(len(tracks), -1, tracks.shape[2], -1)
+        # They start alike in every frame, so the first attention along time needs to see only one.
+        virtual = self.virtual_tracks.to(tracks.dtype)
         for layer in self.layers:
             tracks, virtual = run(layer, tracks, virtual, waiting)
         return tracks.contiguous()

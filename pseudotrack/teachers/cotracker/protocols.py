@@ -57,5 +57,5 @@ PROTOCOLS = {
         "evaluation": Protocol(6, _VISIBLE_AND_SURE, 5, reversed_pass=True),
     },
     # Its tracks do not depend on one another, so support points would change nothing.
-    "tiny": {"wrapper": Protocol(3, VisibilityRule(0.5, times_confidence=True), 0, support_points=False)},
+    "tiny": {"wrapper": Protocol(4, VisibilityRule(0.4, times_confidence=True), 0, support_points=False)},
 }

@@ -5,12 +5,15 @@ expected and look as it lately did. So it survives a change of appearance, and y
 after an occlusion. Nothing here is learnt.
 """
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pseudotrack.networks.cotracker.tiny.encoder import STRIDES
 from pseudotrack.networks.cotracker.tiny.matching import SHARPNESS, features_at, peak_offset
+from pseudotrack.networks.layers import blockwise
 from pseudotrack.networks.patches import correlate_patches
 
 _STRIDE = STRIDES[1]
@@ -45,14 +48,24 @@ def first_pass(maps: Tensor, looks: Tensor, queries: Tensor) -> Tensor:
 
 def _best_match(maps: Tensor, looks: Tensor, recent: Tensor, expected: Tensor) -> Tensor:
     """In one frame's maps (B, H, W, C), the position (B, N, 2) with the highest score."""
+    points_first = (part.transpose(0, 1) for part in (looks, recent, expected))
+    cell = blockwise(partial(_best_cell, maps), *points_first, item_size=2 * maps[..., 0].numel()).transpose(
+        0, 1
+    )
+    around = correlate_patches(maps[:, None], cell[:, :, None], (looks + recent)[:, :, None] / 2, 1)
+    return (cell + peak_offset(SHARPNESS * around[:, :, 0, :, :, 0])) * _STRIDE
+
+
+def _best_cell(maps: Tensor, *points_first: Tensor) -> Tensor:
+    looks, recent, expected = (part.transpose(0, 1) for part in points_first)
     _, height, width, _ = maps.shape
     cells = maps.flatten(1, 2).mT
     x, y = (torch.arange(side, device=maps.device) * _STRIDE for side in (width, height))
     across, down = (x - expected[..., :1]).square(), (y - expected[..., 1:]).square()
-    distance = (down[..., None] + across[..., None, :]).flatten(2)
-    nearness = (distance / _REACH**2).add_(1).reciprocal_()
-    score = (recent @ cells).float().mul_(nearness).mul_(_BONUS).add_(looks @ cells)
-    best = score.sub_(distance.sqrt_(), alpha=_JUMP_COST).max(-1).indices
-    cell = torch.stack([best % width, best // width], -1).float()
-    around = correlate_patches(maps[:, None], cell[:, :, None], (looks + recent)[:, :, None] / 2, 1)
-    return (cell + peak_offset(SHARPNESS * around[:, :, 0, :, :, 0])) * _STRIDE
+    spread = (_REACH**2 + down[..., None] + across[..., None, :]).flatten(2)
+    score = (looks @ cells).float().addcdiv_(recent @ cells, spread, value=_BONUS * _REACH**2)
+    score = score.sub_(spread.sqrt_(), alpha=_JUMP_COST).unflatten(2, (height, width))
+    # Row first, then column: `amax` is several times faster than `argmax`.
+    row = score.amax(3).argmax(2, keepdim=True)
+    column = score.take_along_dim(row[..., None], 2).argmax(3)
+    return torch.cat([column, row], -1).float().transpose(0, 1)
