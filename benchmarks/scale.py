@@ -73,7 +73,7 @@ def units_per_second(units):
         def start(self, assignment, threads):
             return ray.get_runtime_context().get_node_id()
 
-        def label(self, unit, preparers):
+        def label(self, unit, preparers, patient):
             return Report(len(unit.sources), 0)
 
     reports = Scheduler(Assignment("", RECIPE, [], [], []), units, Idle).reports()

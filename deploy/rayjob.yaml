@@ -8,7 +8,7 @@ spec:
   # Put `label VIDEOS` or `train DATASET` in place of `run VIDEOS` to do one half.
   entrypoint: >-
     pseudotrack run s3://BUCKET/videos.parquet --out s3://BUCKET/run
-    --config full --set student.workers=8
+    --config full --set cluster.gpus_per_actor=1 --set student.workers=8
   backoffLimit: 5  # a new attempt resumes the last one
   shutdownAfterJobFinishes: true
   rayClusterSpec:

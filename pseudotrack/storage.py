@@ -189,14 +189,26 @@ def _store(url: Url, data: bytes, create_only: bool) -> None:
         if is_local(url):
             retrying(url, lambda: _store_on_disk(Path(path), data, create_only))
         else:
-            retrying(url, lambda: fs.pipe_file(path, data, mode="create" if create_only else "overwrite"))
+            retrying(url, lambda: _store_remotely(fs, path, data, create_only))
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise StorageError(redact(f"Cannot write {url}: {error}")) from None
 
 
+def _store_remotely(fs: Any, path: str, data: bytes, create_only: bool) -> None:
+    try:
+        fs.pipe_file(path, data, mode="create" if create_only else "overwrite")
+    except OSError as error:
+        # s3fs knows a refused condition only in AWS's own wording. From other servers it is just EINVAL.
+        if create_only and error.errno == errno.EINVAL and fs.exists(path):
+            raise FileExistsError(path) from None
+        raise
+
+
 def _store_on_disk(path: Path, data: bytes, create_only: bool) -> None:
-    if not path.parent.exists():
+    try:
         path.parent.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:  # a file or a broken link, and not another writer's success
+        raise NotADirectoryError(f"{error.filename} is not a folder") from None
     staged = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with staged.open("wb") as file:

@@ -7,7 +7,7 @@ import pytest
 
 from pseudotrack import storage
 from pseudotrack.cluster import usable_cores
-from pseudotrack.errors import StorageOutage
+from pseudotrack.errors import StorageError, StorageOutage
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -92,3 +92,9 @@ def test_a_busy_web_server_is_not_a_missing_file(monkeypatch, status, meaning):
             with pytest.raises(meaning):
                 ask(f"http://127.0.0.1:{server.server_port}/a.mp4")
         server.shutdown()
+
+
+def test_a_broken_link_is_not_taken_for_another_writer(tmp_path):
+    (tmp_path / "scratch").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(StorageError, match="not a folder"):
+        storage.publish(tmp_path / "scratch/dataset/a", b"")

@@ -1,5 +1,6 @@
 """Who labels, how the labels are stored, and where the work runs."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,8 +30,10 @@ class Teacher:
         teacher = cls(**{"tracker": values["name"], **values, "name": redact(values["name"])})
         if not isinstance(teacher.share, int | float) or not 0 < teacher.share < float("inf"):
             raise UsageError(f"The share of {where} must be a number above 0.")
-        if not isinstance(teacher.options, dict):
-            raise UsageError(f"The options of {where} must be a mapping.")
+        if not isinstance(teacher.tracker, str) or not isinstance(teacher.weights, str | os.PathLike | None):
+            raise UsageError(f"The tracker and the weights of {where} must be text.")
+        if not isinstance(teacher.options, dict) or {"name", "weights"} & teacher.options.keys():
+            raise UsageError(f"The options of {where} must be a mapping, without name or weights.")
         return teacher
 
 
@@ -79,9 +82,11 @@ class ClusterSettings:
         most=1,
     )
     attempts: int = setting(3, "Tries for a video or a unit that crashes or hangs its worker.", least=1)
-    video_deadline: float = setting(300.0, "Seconds allowed for cutting the clips of one video.", least=1)
-    clip_deadline: float = setting(3600.0, "Seconds allowed for one teacher on one clip.", least=1)
+    video_deadline: float = setting(
+        300.0, "Seconds allowed for cutting the clips of one video.", least=1, most=1e6
+    )
+    clip_deadline: float = setting(3600.0, "Seconds allowed for one teacher on one clip.", least=1, most=1e6)
     failure_limit: int = setting(
         8, "Videos in a row on which a teacher or the decoder may break before the job stops.", least=1
     )
-    storage_patience: float = setting(1800.0, "Seconds for which a remote store may keep failing.", least=0)
+    storage_patience: float = setting(900.0, "Seconds for which a remote store may keep failing.", least=0)

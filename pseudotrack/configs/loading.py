@@ -63,13 +63,21 @@ def _settings(config: Config, parents: tuple[str, ...] = ()) -> list[tuple[str, 
         return [(key, value) for key, value, _ in walk(config)]
     if isinstance(config, Mapping):
         values = dict(config)
+    elif not isinstance(config, str | os.PathLike | None):
+        raise UsageError(f"A recipe is a name, a YAML file or a mapping, not {type(config).__name__}.")
     else:
         name = os.fspath(config or "builtin")
         if name in parents:
             raise UsageError(f"The recipe {storage.redact(name)} extends itself.")
         values, parents = _read(name), (*parents, name)
     base = values.pop("extends", None)
-    if base and parents and base not in _BUNDLED and storage.is_local(base) and not Path(base).is_absolute():
+    if (
+        isinstance(base, str)
+        and parents
+        and base not in _BUNDLED
+        and storage.is_local(base)
+        and not Path(base).is_absolute()
+    ):
         base = storage.join(storage.absolute(parents[-1]).rpartition("/")[0], base)
         base = storage.absolute(base)
     return [*(_settings(base, parents) if base else []), *_flatten(values)]
@@ -86,7 +94,7 @@ def _read(name: str) -> dict[str, Any]:
         values = OmegaConf.to_container(OmegaConf.load(io.BytesIO(content)))
     except (OSError, OmegaConfBaseException):
         values = None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{shown} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise UsageError(f"{shown} must hold `key: value` lines.")
@@ -108,7 +116,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
         raise UsageError(f"--set takes key=value, not {override!r}.")
     try:
         return key.strip(), yaml.safe_load(text)
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):
         raise UsageError(f"Wrong value for {key}: {text!r} is not valid YAML.") from None
 
 

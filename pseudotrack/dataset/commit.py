@@ -1,10 +1,11 @@
-"""Committing a unit: publish its tar create-only, then write its record. The first tar wins."""
+"""Committing a unit: publish its tar, then its record. Both are create-only, so the first attempt wins."""
 
 import json
 from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.dataset import layout, shard
+from pseudotrack.dataset.records import read_records
 from pseudotrack.dataset.shard import DamagedShard, UnitContent
 
 
@@ -14,35 +15,37 @@ def is_committed(url: str, unit: int) -> bool:
 
 def commit(url: str, content: UnitContent) -> None:
     """Safe to repeat, from any process and at any later time."""
+    if is_committed(url, content.unit):
+        return
     if not content.clips:
-        # Create-only, so that it never hides a tar. A tar that comes later overrules it.
-        record = json.dumps(shard.record_of(content, b"")).encode()
-        storage.publish(storage.join(url, layout.record_name(content.unit)), record)
+        storage.publish(
+            storage.join(url, layout.record_name(content.unit)), _json(shard.record_of(content, b""))
+        )
         return
     tar = shard.pack(content)
     if storage.publish(storage.join(url, layout.shard_name(content.unit)), tar):
-        write_record(url, content.unit, shard.record_of(content, tar))
-    elif not is_committed(url, content.unit) and not adopt(url, content.unit):
+        _record_tar(url, content, tar)
+    elif not adopt(url, content.unit):
         commit(url, content)
 
 
 def adopt(url: str, unit: int) -> bool:
     """Write the record of a tar that was published without one. A damaged tar is set aside instead."""
-    tar = storage.read_bytes(storage.join(url, layout.shard_name(unit)))
     try:
-        content = shard.unpack(tar, unit)
+        tar = storage.read_bytes(storage.join(url, layout.shard_name(unit)))
+        _record_tar(url, shard.unpack(tar, unit), tar)
+    except FileNotFoundError:
+        return False
     except DamagedShard:
         set_aside(url, unit)
         return False
-    write_record(url, unit, shard.record_of(content, tar))
     return True
 
 
-def write_record(url: str, unit: int, record: dict[str, Any]) -> None:
-    """The record keeps the tar's stamp, so that a listing shows whether it was touched afterwards."""
-    entry = storage.info(storage.join(url, layout.shard_name(unit)))
-    stamped = {**record, "shard_stamp": entry and storage.stamp(entry)}
-    storage.write_bytes(storage.join(url, layout.record_name(unit)), json.dumps(stamped).encode())
+def restamp(url: str, unit: int) -> None:
+    """After a shard with a new date has turned out whole."""
+    for record in read_records(url, [unit]).values():
+        storage.write_bytes(storage.join(url, layout.record_name(unit)), _stamped(url, unit, record))
 
 
 def set_aside(url: str, unit: int) -> None:
@@ -54,3 +57,23 @@ def set_aside(url: str, unit: int) -> None:
         )
     storage.remove(tar)
     storage.remove(storage.join(url, layout.record_name(unit)))
+
+
+def _record_tar(url: str, content: UnitContent, tar: bytes) -> None:
+    unit = content.unit
+    record = _stamped(url, unit, shard.record_of(content, tar))
+    if not storage.publish(storage.join(url, layout.record_name(unit)), record):
+        winner = read_records(url, [unit]).get(unit)
+        # An attempt without clips came first, so the unit's videos may be in another unit by now.
+        if winner and not winner["clips"]:
+            storage.remove(storage.join(url, layout.shard_name(unit)))
+
+
+def _stamped(url: str, unit: int, record: dict[str, Any]) -> bytes:
+    """The record keeps the tar's stamp, so that a listing shows whether it was touched afterwards."""
+    entry = storage.info(storage.join(url, layout.shard_name(unit)))
+    return _json({**record, "shard_stamp": entry and storage.stamp(entry)})
+
+
+def _json(record: dict[str, Any]) -> bytes:
+    return json.dumps(record).encode()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.dataset import layout, shard
-from pseudotrack.dataset.commit import adopt, set_aside, write_record
+from pseudotrack.dataset.commit import adopt, restamp, set_aside
 from pseudotrack.dataset.records import Records, read_records, read_summaries
 from pseudotrack.errors import StorageError
 from pseudotrack.progress import progress, say
@@ -50,7 +50,7 @@ def recover(url: str) -> Records:
         for unit, summary in recorded.items()
         if unit in marked or summary["shard_stamp"] != stamps.get(unit)
     ]
-    unreadable = layout.numbered_files(url, layout.RECORDS, ".json").keys() - summaries.keys() - stamps.keys()
+    unreadable = layout.numbered_files(url, layout.RECORDS, ".json").keys() - summaries.keys()
     for unit in unreadable - read_records(url, unreadable).keys():
         storage.remove(storage.join(url, layout.record_name(unit)))
     for unit in unrecorded:
@@ -61,7 +61,7 @@ def recover(url: str) -> Records:
                 say(f"Redoing {layout.shard_name(unit)}: {fault}.")
                 set_aside(url, unit)
             else:
-                write_record(url, unit, read_records(url, [unit])[unit])
+                restamp(url, unit)
             advance()
     for unit in marked:
         storage.remove(_mark(url, unit))

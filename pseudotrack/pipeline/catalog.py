@@ -1,9 +1,7 @@
 """From what the user names (files, folders, globs, lists, tars) to the videos of a job. None is decoded."""
 
-import hashlib
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from operator import attrgetter
@@ -60,20 +58,11 @@ def _add_input(url: str, found: Catalog) -> None:
 
 
 def _each_once(sources: list[Source]) -> list[Source]:
-    """Sorted by name. URLs that differ only in their query, which names leave out, get a hash of it."""
     by_name: dict[str, Source] = {}
-    queried: dict[str, dict[str, Source]] = defaultdict(dict)
     for source in sources:
         earlier = by_name.setdefault(source.name, source)
         if earlier is not source:
-            if earlier.url.partition("?")[2] != source.url.partition("?")[2]:
-                queried[source.name] |= {earlier.url: earlier, source.url: source}
             by_name[source.name] = replace(
                 earlier, mask=earlier.mask or source.mask, geometry=earlier.geometry or source.geometry
             )
-    for name, variants in queried.items():
-        del by_name[name]
-        for url, source in variants.items():
-            distinct = f"{name}#{hashlib.sha256(url.partition('?')[2].encode()).hexdigest()[:12]}"
-            by_name[distinct] = replace(source, name=distinct)
     return sorted(by_name.values(), key=attrgetter("name"))

@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from pseudotrack import storage
@@ -11,7 +12,7 @@ from pseudotrack.dataset import layout
 from pseudotrack.dataset.plans import read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.status import tally
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import StorageError, UsageError
 from pseudotrack.pipeline.source import Source, local_version, remote_version
 
 _PROBES, _PROBE_BYTES = 16, 1 << 16
@@ -21,19 +22,16 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
     """The status, with the sources that have `changed` or are `gone` as far as this machine can see."""
     description, url = layout.read_description(url), storage.absolute(url)
     plan = read_plan(url)
-    changed, gone = [], []
-    listing = lru_cache(maxsize=None)(storage.listing)
+    changed: list[str] = []
+    gone: list[str] = []
+    listing = cache(_listing_if_allowed)
     for name, entry in sorted(plan.by_source().items()):
-        if not entry.version or name.startswith("http"):  # unknown, or behind credentials that are not stored
-            continue
-        try:
-            version = _current_version(name, entry.version, listing)
-        except (PermissionError, UsageError):
-            continue
-        if version is None:
-            gone.append(name)
-        elif version != entry.version:
-            changed.append(name)
+        # Without a version there is nothing to compare, and web addresses are stored without their credentials.
+        if entry.version and not name.startswith("http"):
+            with suppress(PermissionError):
+                version = _current_version(name, entry.version, listing)
+                if version != entry.version:
+                    (changed if version else gone).append(name)
     return {**tally(description, plan, read_summaries(url)), "changed": changed, "gone": gone}
 
 
@@ -50,7 +48,7 @@ def fingerprint(source: Source) -> str | None:
     return digest.hexdigest()[:32]
 
 
-def _current_version(name: str, planned: str, listing: Callable[[str], dict[str, Any]]) -> str | None:
+def _current_version(name: str, planned: str, listing: Callable[[str], dict | None]) -> str | None:
     size, in_a_tar, tar_version = planned.partition(" in ")
     if in_a_tar:
         tar = name[: name.lower().rindex(".tar/") + len(".tar")]
@@ -69,5 +67,13 @@ def _current_version(name: str, planned: str, listing: Callable[[str], dict[str,
         except (FileNotFoundError, NotADirectoryError):
             return None
     folder, _, file = name.rpartition("/")
-    found = listing(folder).get(file)
-    return found and remote_version(found)
+    if (files := listing(folder)) is None:
+        return planned
+    return remote_version(files[file]) if file in files else None
+
+
+def _listing_if_allowed(folder: str) -> dict[str, Any] | None:
+    try:
+        return storage.listing(folder)
+    except (PermissionError, StorageError, UsageError):
+        return None

@@ -3,14 +3,14 @@
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from pseudotrack import storage
 from pseudotrack.cluster import ray_session
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset import layout
 from pseudotrack.dataset.records import read_summaries, save_summaries
-from pseudotrack.errors import PseudotrackError
+from pseudotrack.errors import StorageOutage
 from pseudotrack.pipeline.plan import Unit
 from pseudotrack.pipeline.suspects import Suspects
 from pseudotrack.progress import progress
@@ -27,7 +27,7 @@ def dispatch(
         # These import Ray, which must not happen before the session has set its environment.
         from pseudotrack.pipeline.labeller import Assignment
         from pseudotrack.pipeline.nodes import ShippedTeacher, require_visible_everywhere
-        from pseudotrack.pipeline.scheduler import Scheduler, abandoned_message
+        from pseudotrack.pipeline.scheduler import Scheduler, abandonment
 
         shared_paths = [] if private else _local_paths(url, units)
         if shared_paths:
@@ -45,16 +45,17 @@ def dispatch(
                 done += report.videos
                 if done >= _HOPELESS_VIDEOS and not clips + clips_before:
                     break
-                if report.clips:
-                    suspects.release()
                 if report.held:
                     suspects.hold(report.held)
+                elif report.clips:
+                    suspects.release()
                 if time.monotonic() - saved > _SUMMARIES_SECONDS:
-                    save_summaries(url, read_summaries(url))
+                    with suppress(StorageOutage):
+                        save_summaries(url, read_summaries(url))
                     saved = time.monotonic()
     suspects.finish(anything_labelled=clips + clips_before > 0)
     if scheduler.abandoned:
-        raise PseudotrackError(abandoned_message(scheduler.abandoned))
+        raise abandonment(scheduler.abandoned)
 
 
 def _local_paths(url: str, units: Sequence[Unit]) -> list[str]:

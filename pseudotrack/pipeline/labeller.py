@@ -55,12 +55,13 @@ class Labeller:
         self._teachers = {each.teacher.name: each.on_this_node().load(device) for each in assignment.teachers}
         return ray.get_runtime_context().get_node_id()
 
-    def label(self, unit: Unit, preparers: int) -> Report:
+    def label(self, unit: Unit, preparers: int, patient: bool) -> Report:
+        """Unless `patient`, a video whose store is failing is given up rather than waited for."""
         videos = len(unit.sources) + len(unit.withdrawn)
         if is_committed(self._url, unit.number):  # by another driver, or by an attempt given up for lost
             return Report(videos, 0)
         self._preparers.grow_to(preparers)
-        prepared = self._preparers.run_ahead(unit.sources)
+        prepared = self._preparers.run_ahead(unit.sources, patient)
         outcome = label_unit(unit, prepared, self._teachers, self._recipe, self._turn)
         if not outcome.suspect:
             commit(self._url, outcome.content)

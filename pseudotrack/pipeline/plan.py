@@ -1,6 +1,6 @@
 """From the catalog and what the dataset already holds, to the units that remain to be done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from pseudotrack.configs.recipe import Recipe
@@ -24,6 +24,7 @@ class Unit:
     number: int
     sources: list[Source]
     withdrawn: list[str]  # planned for this unit, but no longer among the inputs
+    retried: Set[str] = frozenset()  # these have failed before, so failing again says nothing about the job
 
 
 def update_plan(
@@ -39,6 +40,9 @@ def update_plan(
 
 def pending_units(plan: Plan, inputs: Catalog, committed: Records) -> Iterator[Unit]:
     given = {source.name: source for source in inputs.sources}
+    failed = {
+        name for each in committed.values() for name, why in each["skipped"].items() if why != WITHDRAWN
+    }
     for number, entries in plan.units().items():
         if number not in committed:
             here = {
@@ -46,7 +50,8 @@ def pending_units(plan: Plan, inputs: Catalog, committed: Records) -> Iterator[U
                 for entry in entries
                 if (source := given.get(entry.source)) and same_version(entry.version, source.version)
             }
-            yield Unit(number, list(here.values()), sorted({entry.source for entry in entries} - here.keys()))
+            withdrawn = sorted({entry.source for entry in entries} - here.keys())
+            yield Unit(number, list(here.values()), withdrawn, failed.intersection(here))
 
 
 def same_version(planned: str | None, found: str) -> bool:
@@ -64,6 +69,7 @@ def new_entries(
     url: str, plan: Plan, inputs: Catalog, committed: Records, recipe: Recipe, retry: bool
 ) -> list[Entry]:
     latest, by_version = plan.by_source(), plan.by_version()
+    last_in_a_unit = {entry.source: entry for entry in plan.entries if entry.unit is not None}
     entries = [
         Entry(name, None, None, reason)
         for name, reason in inputs.skipped
@@ -73,7 +79,9 @@ def new_entries(
     for source in inputs.sources:
         entry = latest.get(source.name)
         if entry and not same_version(entry.version, source.version):
-            entry = by_version.get((source.name, source.version)) or _if_only_touched(url, entry, source)
+            entry = by_version.get((source.name, source.version)) or _if_only_touched(
+                url, last_in_a_unit.get(source.name), source
+            )
         failure = entry and entry.unit in committed and committed[entry.unit]["skipped"].get(source.name)
         if entry is None or failure == WITHDRAWN or (failure and retry):
             fresh.append(source)
@@ -88,9 +96,9 @@ def new_entries(
     ]
 
 
-def _if_only_touched(url: str, entry: Entry, source: Source) -> Entry | None:
+def _if_only_touched(url: str, entry: Entry | None, source: Source) -> Entry | None:
     """A labelled video with a new date but the same content stays in its unit, under its new version."""
-    if entry.unit is None:
+    if entry is None or entry.unit is None:
         return None
     record = read_records(url, [entry.unit]).get(entry.unit)
     labelled = record and record["fingerprints"].get(source.name)

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import cv2
@@ -16,7 +16,9 @@ import ray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from pseudotrack import storage
 from pseudotrack.configs.recipe import Recipe
+from pseudotrack.errors import StorageError, StorageOutage
 from pseudotrack.pipeline.catalog import Source
 from pseudotrack.pipeline.prepare import Prepared
 from pseudotrack.pipeline.unit import Failure, try_prepare
@@ -69,26 +71,38 @@ class Preparers:
                 lambda _, actor=actor: self._idle.put(actor)
             )
 
-    def run_ahead(self, sources: Sequence[Source]) -> Iterator[Prepared | Failure]:
+    def run_ahead(self, sources: Sequence[Source], patient: bool) -> Iterator[Prepared | Failure]:
         """Results in order. At most one video per preparer is ahead of the consumer: the back-pressure."""
         window: deque[Future] = deque()
         for source in sources:
-            window.append(self._threads.submit(self._prepare, source))
+            window.append(self._threads.submit(self._prepare, source, patient))
             if len(window) > 1 + len(self._others):
                 yield window.popleft().result()
         while window:
             yield window.popleft().result()
 
-    def _prepare(self, source: Source) -> Prepared | Failure:
+    def _prepare(self, source: Source, patient: bool) -> Prepared | Failure:
         actor = self._idle.get()
         try:
-            return self._prepare_at_home(source) if actor is None else ray.get(actor.prepare.remote(source))
-        except WORKER_LOST:
-            self._others.discard(actor)
-            return self._prepare_at_home(source)
+            return (actor is not None and self._prepare_away(actor, source)) or self._prepare_at_home(source)
+        except StorageOutage as error:
+            if patient:
+                raise getattr(error, "cause", error) from None
+            return Failure(f"unreachable: {getattr(error, 'cause', error)}")
         finally:
             if actor is None or actor in self._others:
                 self._idle.put(actor)
+
+    def _prepare_away(self, actor: Any, source: Source) -> Prepared | None:
+        """None for any failure, since the cause may be that node: a lost mount, say, or no credentials."""
+        try:
+            result = ray.get(actor.prepare.remote(source))
+        except WORKER_LOST:
+            self._others.discard(actor)
+            return None
+        except StorageError:
+            return None
+        return result if isinstance(result, Prepared) else None
 
     def _prepare_at_home(self, source: Source) -> Prepared | Failure:
         settings = self._recipe.cluster
@@ -106,6 +120,8 @@ class Preparers:
                     if time.monotonic() - started >= settings.video_deadline:
                         cause = f"hung past cluster.video_deadline ({settings.video_deadline:g} s)"
                     self._home = self._start_at_home()
+                    with suppress(OSError):
+                        storage.read_bytes(source.url, 0, 1)  # raises if it was the store that hung
         return Failure(f"the decoder {cause}, in {settings.attempts} attempts")
 
     def _start_at_home(self) -> Any:

@@ -1,11 +1,20 @@
 """One video of a job, and what became of a job's inputs."""
 
+import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from pseudotrack import storage
+
+# Parameters with which S3, GCS, Azure, CloudFront and most others sign a URL.
+_SIGNING = re.compile(
+    r"(x-amz-[^=]*|x-goog-[^=]*|[^=]*(sig|signature|token|secret|password|auth|expires?|policy)"
+    r"|[^=]*(access|api|pair)[-_]?(key)?[-_]?(id)?|s[eprtv]|spr|sk\w{1,3})=",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,5 +53,9 @@ def remote_version(info: Mapping[str, Any]) -> str:
 
 def _name(url: str) -> str:
     name = storage.redact(url) if "@" in url or "?" in url else url  # spares a million searches
+    if "?" in url and "?" not in name:
+        # The query is not shown, but may be what picks the video. A new signature does not make a new video.
+        picking = sorted(part for part in url.partition("?")[2].split("&") if not _SIGNING.match(part))
+        name += f"#{hashlib.sha256(ascii(picking).encode()).hexdigest()[:12]}" if picking else ""
     # Bytes of a file name that are not UTF-8 could be neither stored nor shown.
     return name if name.isascii() else name.encode(errors="backslashreplace").decode()

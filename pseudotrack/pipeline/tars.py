@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +12,14 @@ from pseudotrack import storage
 from pseudotrack.media import names
 from pseudotrack.pipeline.source import Catalog, Source
 
+_TAR = re.compile(r"\.tar(#\w{12})?$", re.IGNORECASE)
 _READERS = 16
 _READ_AHEAD = 1 << 14  # takes in a sample's caption and metadata with one request
 
 
 def expand_tars(found: Catalog) -> None:
     """Replace each tar by the videos in it."""
-    tars = {source.url: source for source in found.sources if source.name[-4:].lower() == ".tar"}
+    tars = {source.url: source for source in found.sources if _TAR.search(source.name)}
     found.sources = [source for source in found.sources if source.url not in tars]
     with ThreadPoolExecutor(_READERS) as readers:
         for inside in readers.map(_videos_in, tars.values()):

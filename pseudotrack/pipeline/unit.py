@@ -75,7 +75,7 @@ def label_unit(
                 video = Failure(str(error))
         if isinstance(video, Failure):
             outcome.content.skipped[source.name] = reason = storage.redact(video.reason)
-            outcome.suspect += [reason] * video.suspect
+            outcome.suspect += [reason] * (video.suspect and source.name not in unit.retried)
             continue
         outcome.content.fingerprints[source.name] = fingerprint(source)
         with timing(seconds, "encode"):
@@ -114,4 +114,4 @@ def _out_of_reach(source: Source) -> bool:
 
 
 def _described(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    return f"{type(error).__name__}: {' '.join(storage.redact(str(error)).split())[:300]}"

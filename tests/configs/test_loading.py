@@ -38,6 +38,9 @@ def test_overrides_beat_the_file_which_beats_what_it_extends(tmp_path):
         ("teachers.pool=[a, a]", "twice"),
         ("teachers.pool=[{name: a, weight: 2}]", "Unknown key 'weight'"),
         ("teachers.pool=[{name: a, share: 0}]", "share"),
+        ("teachers.pool=[{name: a, tracker: 3}]", "must be text"),
+        ("seed=2024-13-01", "seed"),
+        ("cluster.clip_deadline=.inf", "at most"),
         ("teachers.per_clip=9", "teachers.per_clip"),
     ],
 )

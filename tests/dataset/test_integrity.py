@@ -43,10 +43,11 @@ def test_a_tar_without_a_record_is_adopted(dataset, finder):
     assert keys(dataset) == before
 
 
-def test_a_tar_overrules_the_record_of_an_attempt_that_got_nothing(dataset):
+def test_a_tar_that_comes_after_an_attempt_without_clips_is_taken_away(dataset):
     commit(dataset, UnitContent(3, [], {"a.mp4": "it failed this time"}))
-    commit(dataset, UnitContent(3, CLIPS))
-    assert keys(dataset)[-2:] == ["late0", "late1"]
+    storage.publish(f"{dataset}/shards/000003.tar", pack(UnitContent(3, CLIPS)))
+    recover(dataset)
+    assert len(keys(dataset)) == 6 and len(storage.listing(f"{dataset}/shards")) == 3
 
 
 @pytest.mark.parametrize(

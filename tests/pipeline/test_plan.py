@@ -11,6 +11,7 @@ from pseudotrack.dataset.commit import commit
 from pseudotrack.dataset.plans import read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.pipeline.nodes import Staffing, staffing
 from pseudotrack.pipeline.plan import WITHDRAWN, pending_units, update_plan
 from pseudotrack.pipeline.source import Catalog, Source
@@ -77,3 +78,22 @@ def test_shares_weight_the_draw_and_no_teacher_is_drawn_twice():
 )
 def test_actors_follow_the_cluster(nodes, settings, can_use_gpu, units, expected):
     assert staffing(nodes, ClusterSettings(**settings), can_use_gpu, units) == expected
+
+
+def test_a_video_that_was_away_and_is_copied_back_is_not_done_twice(tmp_path):
+    url, path = str(tmp_path / "dataset"), tmp_path / "a.mp4"
+    path.write_bytes(b"the same content")
+    before, after = (Source(str(path), str(path), version) for version in ("old date", "new date"))
+    plan = update_plan(url, read_plan(url), Catalog([before]), {}, RECIPE, False)
+    commit(url, UnitContent(0, fingerprints={before.name: fingerprint(before)}))
+    for found in (Catalog([], [(before.name, "not found")]), Catalog([after])):
+        plan = update_plan(url, plan, found, read_summaries(url), RECIPE, False)
+    assert plan.units().keys() == {0} and plan.by_source()[after.name].version == "new date"
+
+
+def test_a_web_address_is_the_same_video_under_a_new_signature():
+    found = Catalog()
+    for query in ("id=1&X-Amz-Signature=a&Expires=1", "token=b&id=1", "id=2", "AWSAccessKeyId=c&Signature=d"):
+        found.add(f"https://host/get?{query}")
+    first, signed_again, second, plain = (source.name for source in found.sources)
+    assert first == signed_again != second != plain == "https://host/get"

@@ -1,8 +1,10 @@
 """Signals, the network and a failing S3, on the Ray that a job starts for itself."""
 
+import json
 import logging
 import os
 import signal
+import socket
 import threading
 import time
 
@@ -62,16 +64,30 @@ def flaky_s3(bucket, monkeypatch):
     server.shutdown()
 
 
-def test_an_s3_outage_is_waited_out_and_blames_no_video(bucket, flaky_s3, job, videos, undisturbed):
+def test_an_s3_outage_is_waited_out_and_only_a_dead_address_is_given_up(
+    bucket, flaky_s3, job, videos, monkeypatch
+):
+    monkeypatch.setenv("BRIEF_RETRIES", "1")  # so that the outage outlasts each call's own retries
     for video in videos.iterdir():
         storage.write_bytes(f"{bucket}/videos/{video.name}", video.read_bytes())
-    job.videos, job.dataset = [f"{bucket}/videos"], f"{bucket}/dataset"
-    job.settings |= {"cluster.actors": 1}
-    job.order("wait")
-    process = job.start()
-    job.wait_for(job.working_nodes)
-    flaky_s3.broken_until = time.monotonic() + 4
-    (job.orders / "wait").unlink()
-    result = job.finish(process)
-    assert flaky_s3.refused > 1
-    assert (result["skipped"], result["labelled"], len(content(job.dataset))) == ([], 6, len(undisturbed))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        dead = f"127.0.0.1:{deaf.getsockname()[1]}/a.mp4"
+        (job.folder / "list.txt").write_text(f"http://ann:hunter2@{dead}?token=hunter2")
+        job.videos, job.dataset = [f"{bucket}/videos", job.folder / "list.txt"], f"{bucket}/dataset"
+        job.settings |= {"cluster.actors": 1, "cluster.storage_patience": 8}
+        job.order("wait")
+        process = job.start()
+        job.wait_for(job.working_nodes)
+        flaky_s3.broken_until = time.monotonic() + 2
+        (job.orders / "wait").unlink()
+        out, errors = process.communicate(timeout=300)
+    assert process.returncode == 0 and flaky_s3.refused > 1, errors
+    (failure,) = json.loads(out)["skipped"]
+    assert failure["source"] == f"http://{dead}" and failure["reason"].startswith("unreachable")
+    assert len(content(job.dataset)) == 12
+    filesystem, path = storage.filesystem(job.dataset)
+    assert not any(
+        b"hunter2" in each
+        for each in [(out + errors).encode(), *filesystem.cat(filesystem.find(path)).values()]
+    )

@@ -77,6 +77,9 @@ def test_videos_that_crash_or_hang_the_decoder_are_set_aside_alone(cluster, job,
     job.settings |= {"cluster.attempts": 2, "cluster.video_deadline": 4}
     reasons = {row["source"].rpartition("/")[2]: row["reason"] for row in job.run()["skipped"]}
     assert reasons.keys() == {"crashes.mp4", "hangs.mp4"}
+    del job.videos[-1]
+    job.settings |= {"cluster.failure_limit": 1}  # failing again is no sign of a broken job
+    assert job.run("--retry-failed")["complete"]
     assert "crashed" in reasons["crashes.mp4"] and "hung" in reasons["hangs.mp4"]
     assert content(job.dataset) == undisturbed
 

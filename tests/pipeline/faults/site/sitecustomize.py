@@ -28,3 +28,7 @@ def _on_event(event, arguments):
 
 
 sys.addaudithook(_on_event)
+if os.environ.get("BRIEF_RETRIES"):
+    from pseudotrack import storage
+
+    storage.RETRY_PAUSES = (0.2,)
