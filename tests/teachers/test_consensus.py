@@ -93,8 +93,17 @@ def test_the_pool_sets_the_licence_and_options_reach_its_members():
 
 
 @pytest.mark.parametrize(
-    "options", [{"pool": []}, {"pool": "flow_warp"}, {"colour": 1}, {"weights": "w.pth"}]
+    "options", [{"pool": []}, {"pool": "flow_warp"}, {"colour": 1}, {"scale": 0}, {"weights": "w.pth"}]
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(UsageError):
         load_tracker("consensus", **options)
+
+
+def test_tracking_back_adds_evidence_and_leaves_good_tracks_good():
+    plain, checked = (
+        load_tracker("consensus", pool=["lucas_kanade"], cycle_error=back).track(FRAMES, QUERIES)
+        for back in (False, True)
+    )
+    assert not np.array_equal(plain.confidence, checked.confidence)
+    assert checked.visible.all() and errors(checked, XY).max() < 0.5
