@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import PseudotrackError
 from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard, save_student
+from pseudotrack.progress import timing
 from pseudotrack.student.batches import Batch, Example, prefetch
 from pseudotrack.student.board import Board
 from pseudotrack.student.learner import TERMS, Learner
@@ -58,12 +59,6 @@ class History:
     @property
     def validated(self) -> bool:
         return bool(self.validations) and self.validations[-1]["step"] == self.step
-
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self.seconds[stage] += time.monotonic() - started
 
 
 class _Stopped(Exception):
@@ -121,11 +116,11 @@ class Loop:
         history, settings = self._history, self._settings
         shares = []
         for remaining in reversed(range(settings.accumulation)):
-            with history.timing("waiting for data"):
+            with timing(history.seconds, "waiting for data"):
                 batches = next(feed)
-            with history.timing("forward and backward"):
+            with timing(history.seconds, "forward and backward"):
                 shares.append(self._learner.accumulate(batches, last=not remaining))
-        with history.timing("forward and backward"):
+        with timing(history.seconds, "forward and backward"):
             norm = self._learner.update(history.step)
             terms = self._team.mean(torch.stack(shares).sum(0))
         rate = self._learner.learning_rate(history.step)
@@ -149,7 +144,7 @@ class Loop:
 
     def _validate(self, asked_to_stop: Callable[[], bool]) -> None:
         history, network, card = self._history, self._task.network, self._task.card
-        with history.timing("validation"):
+        with timing(history.seconds, "validation"):
             if history.step:
                 save_student(self._folder.snapshot(history.step), network, card)
             tracker = _Interruptible(student_tracker(network, card), asked_to_stop)
@@ -164,7 +159,7 @@ class Loop:
 
     def _save(self) -> None:
         if self._board:
-            with self._history.timing("checkpoints"):
+            with timing(self._history.seconds, "checkpoints"):
                 history = json.dumps(vars(self._history))
                 self._folder.save_checkpoint({**self._learner.state_dict(), "history": history})
                 self._board.flush()

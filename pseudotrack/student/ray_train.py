@@ -74,17 +74,19 @@ def _attempt(
         while True:
             done, _ = ray.wait([fitting], timeout=_POLL_SECONDS)
             steps, error = ray.get(supervisor.collect.remote(watch.signal is not None))
-            if error:
-                raise error
             for step, loss in steps:
                 first_step = step if first_step is None else first_step
                 watch(step, loss)
+            if done and error:  # not sooner, or Ray Train would keep the workers' resources
+                raise error
             if done:
                 return ray.get(fitting), first_step
             if watch.signal and first_step is None:  # nothing to save yet, and the start may take for ever
                 return None, None
     except ray.exceptions.RayActorError:
-        return "the process that supervises the workers died", first_step
+        if watch.signal:  # a scheduler signals Ray's own processes too
+            return None, first_step
+        raise PseudotrackError("Ray Train's controller was lost. The same command resumes.") from None
     finally:
         ray.kill(supervisor)
 
