@@ -56,7 +56,7 @@ class _Products(torch.autograd.Function):
         return products
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         maps, templates, rows = context.saved_tensors
         to_maps = maps.new_zeros(maps.shape, dtype=torch.promote_types(maps.dtype, torch.float32))
         to_templates = templates.new_empty(templates.shape)

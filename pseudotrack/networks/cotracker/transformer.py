@@ -41,11 +41,9 @@ class Block(nn.Module):
         tokens = tokens.contiguous()
         normed = _normalise(tokens)
         queries = self.query(normed) if blind is None else self.query(normed).masked_fill(blind, 0)
-        keys, values = self.key_value(self.context_norm(context) if self.context_norm else normed).chunk(
-            2, -1
-        )
-        mixed = attend(*(split_heads(part, self.heads) for part in (queries, keys, values)), mask)
-        tokens = tokens + self.output(mixed)
+        attended = self.context_norm(context) if self.context_norm else normed
+        keys, values = split_heads(self.key_value(attended), 2 * self.heads).chunk(2, 1)
+        tokens = tokens + self.output(attend(split_heads(queries, self.heads), keys, values, mask))
         return tokens + self.mlp(_normalise(tokens))
 
 

@@ -65,7 +65,7 @@ class NetworkTracker(NeuralTracker):
         everything = np.concatenate([framing.to_network(queries), self._support(queries, 1, framing)])
         for answer in self._slide(chain([first], blocks), everything, framing):
             yield self._pinned(self._tracks(answer[:, :count], queries, framing, backwards=False), queries)
-            queries = queries - np.float32([len(answer), 0, 0])
+            queries = queries - np.array([len(answer), 0, 0], np.float32)
 
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         framing = self._framing(frames)
@@ -95,9 +95,8 @@ class NetworkTracker(NeuralTracker):
     @torch.no_grad()
     def _one_way(self, frames: np.ndarray, queries: np.ndarray, framing: Framing) -> Answer:
         if self.network.causal:
-            return np.concatenate(
-                list(self._slide(_blocks(frames, self.network.config.window // 2), queries, framing))
-            )
+            blocks = _blocks(frames, self.network.config.window // 2)
+            return np.concatenate(list(self._slide(blocks, queries, framing)))
         video = torch.cat([framing.frames(self._tensor(block)) for block in _blocks(frames, 8)], 1)
         return _answer(*self.engine(video, self._tensor(queries)[None], self.protocol.iterations).final())
 
@@ -118,23 +117,19 @@ class NetworkTracker(NeuralTracker):
         return Framing(frames.shape[1:3], working, align_corners=self.network.architecture != "tiny")
 
     def _support(self, queries: np.ndarray, frames: int, framing: Framing) -> np.ndarray:
-        return (
-            self.protocol.support(queries, frames, framing.working)
-            if self.protocol.support_points
-            else queries[:0]
-        )
+        if not self.protocol.support_points:
+            return queries[:0]
+        return self.protocol.support(queries, frames, framing.working)
 
     def _tracks(self, answer: Answer, queries: np.ndarray, framing: Framing, backwards: bool) -> Tracks:
         valid = backwards | (np.arange(len(answer))[:, None] >= queries[:, 0])
-        return self.info.rule.tracks(
-            framing.to_caller(answer[..., :2]), answer[..., 2], answer[..., 3], valid
-        )
+        xy = framing.to_caller(answer[..., :2])
+        return self.info.rule.tracks(xy, answer[..., 2], answer[..., 3], valid)
 
 
 def _answer(xy: Tensor, visibility_logit: Tensor, confidence_logit: Tensor) -> Answer:
-    return (
-        torch.cat([xy, torch.stack([visibility_logit, confidence_logit], -1).sigmoid()], -1)[0].cpu().numpy()
-    )
+    probabilities = torch.stack([visibility_logit, confidence_logit], -1).sigmoid()
+    return torch.cat([xy, probabilities], -1)[0].cpu().numpy()
 
 
 def _blocks(frames: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:

@@ -20,21 +20,23 @@ from pseudotrack.networks.cotracker.base import (
 )
 from pseudotrack.networks.cotracker.initial import head
 from pseudotrack.networks.cotracker.tiny.encoder import STRIDES, TinyEncoder
-from pseudotrack.networks.cotracker.tiny.first_pass import first_pass
-from pseudotrack.networks.cotracker.tiny.matching import (
-    RADIUS,
-    features_along,
-    features_at,
-    matching_loss,
-    peak_offset,
+from pseudotrack.networks.cotracker.tiny.evidence import (
+    LEVEL_EVIDENCE,
+    MOTION_EVIDENCE,
+    read_level,
+    read_motion,
 )
+from pseudotrack.networks.cotracker.tiny.first_pass import first_pass
+from pseudotrack.networks.cotracker.tiny.losses import closeness_loss, matching_loss
+from pseudotrack.networks.cotracker.tiny.matching import features_at
 from pseudotrack.networks.cotracker.tiny.smoother import reconcile
 from pseudotrack.networks.cotracker.transformer import Block
 from pseudotrack.networks.layers import Mlp
-from pseudotrack.networks.patches import correlate_patches
 
-_PATCH = (2 * RADIUS + 1) ** 2
-_TOKEN = len(STRIDES) * (3 * _PATCH + 12) + 13
+_TOKEN = len(STRIDES) * LEVEL_EVIDENCE + MOTION_EVIDENCE + 2
+_MOTION_OUTPUTS = [4, 4, 3]  # gates on the measured offsets, free corrections, and the smoother's weights
+_STARTING_LOG_WEIGHTS = (-1, 0, -4)  # of anchor, link and steadiness
+_LOG_WEIGHT_LIMIT = 8
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class TinyNetwork(TrackingNetwork):
         self.blocks = nn.ModuleList(
             Block(config.width, config.heads, 2 * config.width) for _ in range(config.layers)
         )
-        self.motion_head = head(config.width, 11)
+        self.motion_head = head(config.width, sum(_MOTION_OUTPUTS))
         self.visibility_head = head(config.width, 2)
 
     def forward(
@@ -78,30 +80,30 @@ class TinyNetwork(TrackingNetwork):
         window = Window.of(estimates[1:])
         if targets is None:
             return Prediction([window])
-        return Prediction(
-            [window], matching_loss(levels, looks, targets) + _closeness_loss(window.xy, targets)
-        )
+        own_loss = matching_loss(levels, looks, targets) + closeness_loss(window.xy, targets)
+        return Prediction([window], own_loss)
 
     def _refine(
         self, levels: list[Tensor], looks: list[Tensor], elapsed: Tensor, estimate: Estimate
     ) -> Estimate:
         xy = estimate.xy.detach()
-        readings = [
-            _read_level(maps, look, xy / stride, elapsed, sharpness)
-            for maps, look, stride, sharpness in zip(
-                levels, looks, STRIDES, self.log_sharpness.float().exp(), strict=True
-            )
-        ]
-        evidence, offsets = zip(*readings, strict=True)
-        tokens = torch.cat([*evidence, _motion(xy, elapsed), estimate.logits / 4], -1)
+        evidence, offsets = [], []
+        for level, stride in enumerate(STRIDES):
+            sharpness = self.log_sharpness[level].float().exp()
+            seen, cells = read_level(levels[level], looks[level], xy / stride, elapsed, sharpness)
+            evidence.append(seen)
+            offsets.append(cells * stride)
+        tokens = torch.cat([*evidence, read_motion(xy, elapsed), estimate.logits / 4], -1)
         tokens = self._attend(self.embedding(tokens.to(compute_dtype(self))))
-        gates, nudge, weights = self.motion_head(tokens).float().split([4, 4, 3], -1)
-        fine, coarse = offsets[0] * STRIDES[0], offsets[1] * STRIDES[1]
-        fine_gate, coarse_gate = (0.5 + gates).unflatten(-1, (2, 2, 1)).unbind(-3)
-        anchor, link = (fine_gate * fine + coarse_gate * coarse + nudge.unflatten(-1, (2, 2))).unbind(-2)
-        log_weights = 8 * torch.tanh((3 * weights - weights.new_tensor([1, 0, 4])) / 8)
-        xy = reconcile(xy, anchor, link, log_weights.exp(), elapsed)
-        return Estimate(xy, estimate.logits + self.visibility_head(tokens))
+        gates, nudge, weights = self.motion_head(tokens).float().split(_MOTION_OUTPUTS, -1)
+        # Over both levels: the move to the query's match (anchor), and to the neighbouring frame's (link).
+        gated = (0.5 + gates).unflatten(-1, (len(STRIDES), 2, 1)) * torch.stack(offsets, 3)
+        anchor, link = (gated.sum(3) + nudge.unflatten(-1, (2, 2))).unbind(-2)
+        log_weights = 3 * weights + weights.new_tensor(_STARTING_LOG_WEIGHTS)
+        weights = (_LOG_WEIGHT_LIMIT * torch.tanh(log_weights / _LOG_WEIGHT_LIMIT)).exp()
+        return Estimate(
+            reconcile(xy, anchor, link, weights, elapsed), estimate.logits + self.visibility_head(tokens)
+        )
 
     def _attend(self, tokens: Tensor) -> Tensor:
         """Attention fades with distance in time, faster in some heads, so that any clip length will do."""
@@ -112,54 +114,3 @@ class TinyNetwork(TrackingNetwork):
         for block in self.blocks:
             tracks = block(tracks, mask=bias)
         return F.layer_norm(tracks, tracks.shape[-1:]).view_as(tokens)
-
-
-def _read_level(
-    maps: Tensor, look: Tensor, xy: Tensor, elapsed: Tensor, sharpness: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Compare each patch with the query and with the next frame towards it.
-
-    Gives evidence for the transformer (B, N, T, E), and where those two match (B, N, T, 2, 2), in cells.
-    """
-    own = features_along(maps, xy)
-    templates = torch.stack([look[:, :, None].expand_as(own), _towards_query(own, elapsed), own], 3)
-    similarity = correlate_patches(maps, xy, templates, RADIUS).movedim(-1, 3).float().contiguous()
-    peaks = peak_offset(similarity * sharpness)
-    # A feature's soft peak is off centre even in its own frame. Taking that away leaves the motion.
-    bias = peaks[..., 2, :]
-    query_bias = (bias * (elapsed == 0)[..., None]).sum(2, keepdim=True)
-    offsets = torch.stack(
-        [peaks[..., 0, :] - query_bias, peaks[..., 1, :] - _towards_query(bias, elapsed)], 3
-    )
-    # The transformer judges the matches, but does not shape the features: that is the losses' job.
-    similarity = similarity.detach().flatten(-2)
-    best, centre = similarity.amax(-1), similarity[..., _PATCH // 2]
-    misfit = (1.01 - torch.cat([best, centre], -1)).clamp(min=0.01).log() + 2
-    moves = offsets.detach()
-    evidence = [2 * similarity.flatten(-2) - 1, misfit, moves.flatten(-2), (moves.norm(dim=-1) + 0.05).log()]
-    return torch.cat(evidence, -1), offsets
-
-
-def _towards_query(values: Tensor, elapsed: Tensor) -> Tensor:
-    """For values (B, N, T, C), those of the neighbouring frame on the query's side."""
-    neighbour = torch.arange(values.shape[2], device=values.device) - elapsed.sign()
-    return values.gather(2, neighbour[..., None].expand_as(values))
-
-
-def _motion(xy: Tensor, elapsed: Tensor) -> Tensor:
-    """(B, N, T, 11): the steps into and out of each frame, their difference, and nearness to the query."""
-    before = xy.diff(dim=2, prepend=xy[:, :, :1])
-    after = xy.diff(dim=2, append=xy[:, :, -1:])
-    later = (elapsed >= 0)[..., None]
-    steps = torch.stack([before.where(later, -after), after.where(later, -before), after - before], 3)
-    nearness = torch.stack([elapsed == 0, elapsed.abs() == 1], -1)
-    return torch.cat([(steps / 4).asinh().flatten(-2), steps.norm(dim=-1).log1p() - 1, nearness], -1)
-
-
-def _closeness_loss(xy: Tensor, targets: Targets) -> Tensor:
-    """The error's logarithm. Unlike Huber's loss, it cares about the last pixel and little about strays."""
-    weight = targets.weight.float()
-    error = (xy - targets.xy.where(weight[..., None] > 0, 0)).square().sum(-1)
-    return ((error + 0.25).log().mean(0) * weight).sum() / weight.sum().clamp(min=1) - torch.tensor(
-        0.25
-    ).log()
