@@ -4,11 +4,10 @@ import logging
 import os
 import shutil
 import signal
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from pseudotrack.errors import UsageError
@@ -49,9 +48,8 @@ def ray_session(address: str | None, min_cpus: int = 1) -> Iterator[bool]:
             if private:
                 folder = tempfile.mkdtemp(prefix="ray", dir="/tmp")
                 stack.callback(shutil.rmtree, folder, ignore_errors=True)
-                # A page of Ray's own for every worker that dies, which we report in a line.
-                stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
-            stack.enter_context(redirect_stdout(sys.stderr))  # Ray's warnings would spoil `--json`
+            # Ray prints pages about every worker or node that dies, on stdout, where `--json` goes.
+            stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
             stack.enter_context(_keeping_sigterm_handler())
             stack.callback(ray.shutdown)
             with _keeping_sigterm_handler():

@@ -43,8 +43,14 @@ class TeacherSettings:
         ["flow_warp", "lucas_kanade"],
         "Tracker names, or mappings with `name` and any of `weights`, `options`, `share` and `tracker`.",
     )
-    per_clip: int = setting(1, "Teachers drawn for each clip, without replacement.", least=1)
+    per_clip: int | None = setting(
+        None, "Teachers drawn for each clip. By default all of the pool, up to 3.", least=1
+    )
     cycle_error: bool = setting(False, "Also track back from the far end, and store by how much that misses.")
+
+    @property
+    def drawn(self) -> int:
+        return self.per_clip or min(max(len(self.pool), 1), 3)
 
     def parsed_pool(self) -> list[Teacher]:
         pool = [Teacher.parse(entry) for entry in self.pool]
@@ -52,8 +58,8 @@ class TeacherSettings:
             raise UsageError(
                 "teachers.pool names a teacher twice. Give each its own `name`, with the same `tracker`."
             )
-        if self.per_clip > len(pool):
-            raise UsageError(f"teachers.per_clip is {self.per_clip}, but teachers.pool holds {len(pool)}.")
+        if self.drawn > len(pool):
+            raise UsageError(f"teachers.per_clip is {self.drawn}, but teachers.pool holds {len(pool)}.")
         return pool
 
 

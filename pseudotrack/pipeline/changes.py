@@ -26,7 +26,7 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
     gone: list[str] = []
     listing = cache(_listing_if_allowed)
     for name, entry in sorted(plan.by_source().items()):
-        # Without a version there is nothing to compare, and web addresses are stored without their credentials.
+        # Without a version there is nothing to compare. Web addresses are stored without credentials.
         if entry.version and not name.startswith("http"):
             with suppress(PermissionError):
                 version = _current_version(name, entry.version, listing)

@@ -21,7 +21,7 @@ _WAITING_NOTICE_SECONDS = 60
 class Actor:
     handle: Any
     gpus: float
-    node: str | None = None  # known once it has started
+    node: str = ""  # known once it has started
     units: int = 0
     on_trial: bool = False  # it runs a unit that was lost before, alone, so that no other shares the blame
 
@@ -71,7 +71,7 @@ class Crew:
             return
         say("An actor was lost. Its work goes to another.")
         self.dismiss(actor)
-        self._failed_starts += actor.node is None
+        self._failed_starts += not actor.node
         # Counted in rounds, since a node that is lost takes all its starting actors at once.
         if self._failed_starts >= self._settings.attempts * self.wanted.actors and not self.available():
             raise PseudotrackError("The teacher actors die while loading. Is there enough memory?")

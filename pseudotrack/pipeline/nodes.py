@@ -15,6 +15,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.teachers.pool import CheckedTeacher
 from pseudotrack.teachers.weights import cache_folder, file_sha256, store_in_cache
 
+_ANSWER_SECONDS = 60
 _MOST_THREADS = 8
 _MOST_PREPARERS_PER_GPU = 16
 _WEIGHTS_CHUNK = 64 << 20
@@ -65,12 +66,8 @@ def require_visible(paths: Sequence[str]) -> None:
 
 
 def require_visible_everywhere(paths: Sequence[str]) -> None:
-    check = ray.remote(num_cpus=0)(require_visible)
     workers = [node for node, resources in live_nodes().items() if resources.keys() & {"CPU", "GPU"}]
-    calls = [
-        check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(paths)
-        for node in workers
-    ]
+    calls = [_check_on(node, paths) for node in workers]
     for call in calls:
         try:
             ray.get(call)
@@ -78,6 +75,24 @@ def require_visible_everywhere(paths: Sequence[str]) -> None:
             raise error.cause from None  # type: ignore[attr-defined]
         except RayError:
             continue  # that node has just left
+
+
+def answers(node: str) -> bool:
+    """Ray takes a while to list a node as dead, so ask the node itself."""
+    try:
+        ray.get(_check_on(node, []), timeout=_ANSWER_SECONDS)
+    except RayError:
+        return False
+    return True
+
+
+def _check_on(node: str, paths: Sequence[str]) -> ray.ObjectRef:
+    there = NodeAffinitySchedulingStrategy(node, soft=False)
+    return (
+        ray.remote(require_visible)
+        .options(num_cpus=0, max_retries=0, scheduling_strategy=there)
+        .remote(paths)
+    )
 
 
 @dataclass(frozen=True)

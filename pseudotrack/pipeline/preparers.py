@@ -120,8 +120,9 @@ class Preparers:
                     if time.monotonic() - started >= settings.video_deadline:
                         cause = f"hung past cluster.video_deadline ({settings.video_deadline:g} s)"
                     self._home = self._start_at_home()
-                    with suppress(OSError):
-                        storage.read_bytes(source.url, 0, 1)  # raises if it was the store that hung
+                    if not storage.is_local(source.url):
+                        with suppress(OSError):
+                            storage.read_bytes(source.url, 0, 1)  # raises if it was the store that hung
         return Failure(f"the decoder {cause}, in {settings.attempts} attempts")
 
     def _start_at_home(self) -> Any:

@@ -13,7 +13,7 @@ from pseudotrack import storage
 from pseudotrack.errors import PseudotrackError, StorageError, StorageOutage
 from pseudotrack.pipeline.crew import CENSUS_SECONDS, Actor, Crew
 from pseudotrack.pipeline.labeller import Assignment, Labeller, Report
-from pseudotrack.pipeline.nodes import live_nodes
+from pseudotrack.pipeline.nodes import answers
 from pseudotrack.pipeline.plan import Unit
 from pseudotrack.pipeline.preparers import WORKER_LOST
 from pseudotrack.progress import say
@@ -28,7 +28,7 @@ class Scheduler:
         self._crew = Crew(assignment, actor_class, len(units))
         self._queue = deque(units)
         self._running: dict[ray.ObjectRef, tuple[Actor, Unit, bool]] = {}
-        self._deaths: dict[int, list[str | None]] = defaultdict(list)  # by unit, the nodes where it was lost
+        self._deaths: dict[int, list[str]] = defaultdict(list)  # by unit, the nodes where it was lost
         self._abandoned_in_a_row = 0
         self._outage_began = math.inf  # until a unit gets through again
         self._first_outage: dict[int, float] = {}  # by unit
@@ -55,7 +55,7 @@ class Scheduler:
             while self._queue and self._has_room(actor, self._queue[0]):
                 unit = self._queue.popleft()
                 actor.units, actor.on_trial = actor.units + 1, unit.number in self._deaths
-                # A video whose store fails for this long is not in a passing outage, and must not block its unit.
+                # A store that fails for this long is not in a passing outage, and must not block the unit.
                 patient = self._within_patience(
                     min(self._outage_began, self._first_outage.get(unit.number, math.inf))
                 )
@@ -109,11 +109,12 @@ class Scheduler:
         self._first_outage.setdefault(unit.number, time.monotonic())
         self._queue.append(unit)
 
-    def _after_loss(self, unit: Unit, node: str | None) -> None:
-        self._deaths[unit.number].append(node)
-        # A death on a node that has since turned out to be lost says nothing about the unit.
-        alive = live_nodes()
-        if sum(each in alive for each in self._deaths[unit.number]) < self._settings.attempts:
+    def _after_loss(self, unit: Unit, node: str) -> None:
+        deaths = self._deaths[unit.number]
+        deaths.append(node)
+        if len(deaths) >= self._settings.attempts:
+            deaths[:] = filter(answers, deaths)  # a node that is lost says nothing about the unit
+        if len(deaths) < self._settings.attempts:
             self._queue.appendleft(unit)
             return
         self.abandoned.append(unit)

@@ -92,7 +92,7 @@ def _label_clip(
 ) -> Sample:
     settings = recipe.teachers
     labels, cycle_errors = {}, {}
-    for name in draw_teachers(settings.parsed_pool(), settings.per_clip, recipe.seed, sample.key):
+    for name in draw_teachers(settings.parsed_pool(), settings.drawn, recipe.seed, sample.key):
         try:
             with turn(), timing(seconds, f"track {name}"):
                 labels[name] = ask(teachers[name], sample)

@@ -7,6 +7,7 @@ queries:
   count: 768  # twice what a step sees, so that visits to a clip differ
   key_frames: 2  # CoWTracker's cost follows the number of query frames
 teachers:
+  per_clip: 1
   pool: [cowtracker, cotracker3_offline, cotracker3_online, tapir]
 student:
   init: cotracker3_offline
@@ -16,6 +17,8 @@ student:
   iterations: 4
   crop: null
   max_frame_step: 1
+  labels: random
+  synthetic_share: 0
   batch_size: 1
   optimiser: adamw
   learning_rate: 5.0e-5

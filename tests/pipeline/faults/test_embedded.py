@@ -14,6 +14,8 @@ import pytest
 from pseudotrack import storage
 from tests.pipeline.footage import content
 
+AGENTS = ("ray::DashboardA", "ray::RuntimeEnv")
+
 
 def running(processes):
     return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
@@ -32,6 +34,9 @@ def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
         # Ctrl-C goes to the terminal's whole process group.
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         process.wait(30)
+        if number == signal.SIGKILL:  # Ray's agents would spend another minute trying to report it
+            for agent in [each for each in running(family) if each.name().startswith(AGENTS)]:
+                agent.kill()
         job.finish(process, status)
         job.wait_for(lambda family=family: not running(family))
     (job.orders / "wait").unlink()
