@@ -1,0 +1,55 @@
+"""The docs agree with the program."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from pseudotrack.cli.app import app
+from pseudotrack.configs.fields import walk
+from pseudotrack.configs.loading import load_recipe
+from pseudotrack.configs.recipe import Recipe
+from pseudotrack.configs.reference import reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def test_the_configuration_reference_is_the_schemas():
+    assert (ROOT / "docs/configuration.md").read_text().endswith(reference())
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(
+        re.findall(r"docs/[\w.-]+", PAGES[0].read_text())
+    )
+
+
+@pages
+def test_links_and_paths_lead_somewhere(page):
+    text = page.read_text()
+    links = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    paths = [ROOT / path for path in re.findall(r"\b(?:benchmarks|deploy|tests)/[\w/.]*\w", text)]
+    assert [path for path in links + paths if not path.exists()] == []
+
+
+@pages
+def test_settings_that_are_named_exist(page):
+    keys = {key for key, _, _ in walk(Recipe())}
+    sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
+    named = re.findall(rf"`((?:{sections})\.[a-z_]+)[`=]", page.read_text())
+    assert [key for key in named if key not in keys and not re.search(r"\.(safetensors|npz|py)$", key)] == []
+
+
+@pages
+def test_commands_parse_and_their_settings_are_valid(page):
+    commands = typer.main.get_command(app).commands
+    for line in re.findall(r"^\s*pseudotrack (.*)$", page.read_text().replace("\\\n", " "), re.MULTILINE):
+        name, _, rest = line.partition(" ")
+        if name in commands:
+            given = commands[name].make_context(name, shlex.split(rest, comments=True)).params
+            if given.get("overrides") and not given["config"].endswith(".yaml"):
+                load_recipe(given["config"], given["overrides"])

@@ -1,0 +1,73 @@
+"""`pseudotrack run`, from videos to the student and the report."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+import pseudotrack
+from pseudotrack import storage
+from pseudotrack.errors import UsageError
+from tests.networks.cotracker.debug import debug_checkpoint
+from tests.pipeline.footage import SMALL, as_options, sliding_video, sliding_videos
+from tests.seeded import seeded_checkpoint
+
+README = Path(__file__).parents[1] / "README.md"
+BRIEF = SMALL | {"student.steps": 2, "student.validation_clips": 0, "cluster.actors": 1}
+
+
+def test_the_default_recipe_from_and_to_s3_and_the_readmes_python(bucket, cli, tmp_path):
+    sliding_videos(f"{bucket}/videos", 2)
+    words = ["run", f"{bucket}/videos", "--out", f"{bucket}/out", *as_options(BRIEF)]
+    result = json.loads(cli(*words, "--json").stdout)
+    assert (result["dataset"]["clips"], result["student"]["steps"]) == (4, 2)
+    assert result["dataset"]["non_commercial"] == []
+    assert b"video1" in storage.read_bytes(f"{bucket}/out/report.html")
+
+    filesystem, path = storage.filesystem(f"{bucket}/out")
+    filesystem.get(path, str(tmp_path / "out"), recursive=True)
+    sliding_video(tmp_path / "new.mp4")
+    (code,) = re.findall(r"```python\n(.*?)```", README.read_text(), re.DOTALL)
+    printed = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert "(30, 2, 2)" in printed.stdout
+
+
+@pytest.mark.parametrize("name", ["full", "paper"])
+def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_path, cli):
+    small = {
+        "cowtracker": ("cowtracker_reduced", {"size": "reduced", "resolution": [112, 112], "iterations": 1}),
+        "tapir": ("tapir", {"iterations": 1}),
+    }
+    pool = []
+    for teacher in pseudotrack.load_recipe(name).teachers.parsed_pool():
+        model, options = small.get(teacher.name, (None, {}))
+        weights = seeded_checkpoint(model, tmp_path) if model else debug_checkpoint(teacher.name, tmp_path)
+        pool.append(asdict(teacher) | {"weights": str(weights), "options": teacher.options | options})
+    settings = BRIEF | {"clips.frames": 4, "clips.per_video": 1, "teachers.per_clip": 4}
+    settings |= {
+        "teachers.pool": json.dumps(pool),
+        "student.weights": debug_checkpoint("cotracker3_offline", tmp_path),
+    }
+    out = tmp_path / "out"
+    result = cli(
+        "run", sliding_video(tmp_path / "a.mp4"), "--out", out, "--config", name, *as_options(settings)
+    )
+    assert "non-commercial use only" in result.stdout
+    (sample,) = pseudotrack.open_dataset(out / "dataset")
+    assert list(sample.labels) == [teacher["name"] for teacher in pool]
+    assert not pseudotrack.load_tracker(out / "student").info.commercial_use
+
+
+def test_what_would_stop_training_stops_the_run_before_labelling(tmp_path):
+    video = sliding_video(tmp_path / "a.mp4")
+    with pytest.raises(UsageError, match="already holds something else"):
+        pseudotrack.run(video, tmp_path)
+    with pytest.raises(UsageError, match="nowhere"):
+        pseudotrack.run(video, tmp_path / "out", {"student.init": "nowhere"})
+    assert not (tmp_path / "out").exists()
