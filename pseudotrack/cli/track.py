@@ -38,8 +38,8 @@ def track(
     as_json: JsonOption = False,
 ) -> None:
     """Follow points through one video, and write their tracks or draw them."""
-    from pseudotrack.pipeline.dense_video import track_densely
-    from pseudotrack.pipeline.single_video import Points, track_video
+    from pseudotrack.pipeline.single_video.dense import track_densely
+    from pseudotrack.pipeline.single_video.sparse import Points, track_video
 
     if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")

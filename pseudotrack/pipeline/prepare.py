@@ -14,10 +14,10 @@ from pseudotrack.dataset.sample import Placement, Sample
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.video import MAX_BYTES, Video, open_video
-from pseudotrack.pipeline import curation, framing
-from pseudotrack.pipeline.clips import TOO_SHORT, Draft, fill
-from pseudotrack.pipeline.queries import choose_queries, read_mask
-from pseudotrack.pipeline.samplers import SAMPLERS
+from pseudotrack.pipeline.clips import curation, framing
+from pseudotrack.pipeline.clips.drafts import TOO_SHORT, Draft, fill
+from pseudotrack.pipeline.clips.queries import choose_queries, read_mask
+from pseudotrack.pipeline.clips.samplers import SAMPLERS
 from pseudotrack.pipeline.source import Source
 from pseudotrack.progress import timing
 from pseudotrack.seeds import generator

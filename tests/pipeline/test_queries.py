@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from pseudotrack.configs.clips import QuerySettings
-from pseudotrack.pipeline.queries import choose_queries
-from pseudotrack.pipeline.samplers import SAMPLERS, sift_points
+from pseudotrack.pipeline.clips.queries import choose_queries
+from pseudotrack.pipeline.clips.samplers import SAMPLERS, sift_points
 from tests.footage import panning
 
 

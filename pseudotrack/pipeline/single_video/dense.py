@@ -13,7 +13,7 @@ from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.media.video import open_video
 from pseudotrack.media.writing import staged
-from pseudotrack.pipeline.track_files import checked_output, write_npz
+from pseudotrack.pipeline.single_video.outputs import checked_output, write_npz
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracks import Size, rescale

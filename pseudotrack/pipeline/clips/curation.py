@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from pseudotrack.pipeline.shots import BLACK, THUMBNAIL, Flaw, find_transition
+from pseudotrack.pipeline.clips.shots import BLACK, THUMBNAIL, Flaw, find_transition
 
 _NOISE = 8, 16  # grey levels: the least and most allowed for noise when asking whether anything moved
 _SAME = 6  # grey levels by which thumbnails of one picture may differ

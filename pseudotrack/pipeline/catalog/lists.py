@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
-from pseudotrack.pipeline.folders import add_folder, companions, exists
+from pseudotrack.pipeline.catalog.folders import add_folder, companions, exists
 from pseudotrack.pipeline.source import Catalog, local_version
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")

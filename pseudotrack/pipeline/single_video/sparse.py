@@ -17,8 +17,8 @@ from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.media.video import Video, open_video
 from pseudotrack.media.writing import staged, write_video
-from pseudotrack.pipeline.samplers import sift_points
-from pseudotrack.pipeline.track_files import checked_output, read_queries, write_csv, write_npz
+from pseudotrack.pipeline.clips.samplers import sift_points
+from pseudotrack.pipeline.single_video.outputs import checked_output, read_queries, write_csv, write_npz
 from pseudotrack.progress import progress
 from pseudotrack.teachers.base import checked_inputs
 from pseudotrack.teachers.images import grey, size_within

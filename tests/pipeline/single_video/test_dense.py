@@ -6,7 +6,7 @@ import pytest
 
 from pseudotrack.errors import UsageError
 from pseudotrack.media.writing import write_video
-from pseudotrack.pipeline.dense_video import track_densely
+from pseudotrack.pipeline.single_video.dense import track_densely
 from pseudotrack.scenes.rooms import Room
 from pseudotrack.seeds import generator
 from tests.seeded import seeded_checkpoint

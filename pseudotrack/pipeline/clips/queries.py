@@ -6,8 +6,8 @@ from pseudotrack import storage
 from pseudotrack.configs.clips import QuerySettings
 from pseudotrack.errors import BadVideo
 from pseudotrack.media.video import open_video
-from pseudotrack.pipeline.curation import picture_area
-from pseudotrack.pipeline.samplers import SAMPLERS, ClipView, Sampler, moving, uniform
+from pseudotrack.pipeline.clips.curation import picture_area
+from pseudotrack.pipeline.clips.samplers import SAMPLERS, ClipView, Sampler, moving, uniform
 from pseudotrack.tracks import Size
 
 

@@ -9,13 +9,11 @@ from operator import attrgetter
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.media import names
-from pseudotrack.pipeline.copies import find_copies
-from pseudotrack.pipeline.folders import add_folder, add_matches, companions
-from pseudotrack.pipeline.lists import LIST_SUFFIXES, add_list
+from pseudotrack.pipeline.catalog.copies import find_copies
+from pseudotrack.pipeline.catalog.folders import add_folder, add_matches, companions
+from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES, add_list
+from pseudotrack.pipeline.catalog.tars import expand_tars
 from pseudotrack.pipeline.source import Catalog, Source, local_version, remote_version
-from pseudotrack.pipeline.tars import expand_tars
-
-__all__ = ["Catalog", "Source", "catalog"]
 
 
 def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] = ()) -> Catalog:

@@ -8,9 +8,9 @@ import av
 import numpy as np
 
 from pseudotrack.media.video import Video
-from pseudotrack.pipeline import curation
-from pseudotrack.pipeline.framing import Timing
-from pseudotrack.pipeline.shots import FADE_MARGIN, Flaw
+from pseudotrack.pipeline.clips import curation
+from pseudotrack.pipeline.clips.framing import Timing
+from pseudotrack.pipeline.clips.shots import FADE_MARGIN, Flaw
 from pseudotrack.tracks import Size
 
 TOO_SHORT = "too short"

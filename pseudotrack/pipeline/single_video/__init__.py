@@ -1,0 +1,1 @@
+"""`pseudotrack track`: one tracker on one video, from its file to the file of its tracks."""
