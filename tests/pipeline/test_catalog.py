@@ -17,6 +17,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.prepare import prepare_video, sample_key
 from tests.footage import encode, number, numbered
+from tests.web import serving
 
 
 def make(root, *names):
@@ -170,3 +171,50 @@ def test_tars_as_video2dataset_writes_them(root, tmp_path_factory):
     for end in (second.offset - 512, second.offset + 100):
         storage.write_bytes(f"{root}/00000.tar", data.getvalue()[:end])
         assert found([root], root) == (["00000.tar/0000000.mp4"], {"00000.tar": "cut off"})
+
+
+def write_tar(path, name, size):
+    member = tarfile.TarInfo(name)
+    member.size = size
+    with tarfile.open(path, "w", format=tarfile.GNU_FORMAT, encoding="latin-1") as archive:
+        archive.addfile(member, io.BytesIO(bytes(size)))
+
+
+def test_a_name_in_a_tar_that_is_not_utf8_can_be_stored(tmp_path):
+    write_tar(tmp_path / "a.tar", "café.mp4", 10)
+    (source,) = catalog(tmp_path).sources
+    assert source.name.endswith(r"a.tar/caf\xe9.mp4") and sample_key(source, 0).startswith("caf")
+
+
+def test_a_tar_that_cannot_be_fetched_spoils_only_itself(tmp_path):
+    make(tmp_path, "a.mp4")
+    write_tar(tmp_path / "large.tar", "b.mp4", 100_000)
+    (tmp_path / "private.tar").mkdir()
+    with serving(tmp_path) as site:
+        listed = [f"{site}/{name}" for name in ("a.mp4", "large.tar", "private.tar", "absent.tar")]
+        (tmp_path / "list.txt").write_text("\n".join(listed))
+        reasons = {"large.tar": "unreadable", "private.tar": "access denied", "absent.tar": "not found"}
+        assert found(tmp_path / "list.txt", site) == (["a.mp4"], reasons)
+
+
+def test_the_date_is_the_version_where_a_web_server_gives_no_etag(tmp_path):
+    make(tmp_path, "a.mp4")
+    with serving(tmp_path) as site:
+        before = catalog(f"{site}/a.mp4").sources[0].version
+        os.utime(tmp_path / "a.mp4", (0, 0))
+        assert catalog(f"{site}/a.mp4").sources[0].version != before
+
+
+def test_a_bucket_that_may_be_read_but_not_listed(bucket, monkeypatch):
+    """S3 then answers 403 for a key that is not there, such as the video's mask."""
+    make(bucket, "a.mp4", "folder/b.mp4")
+    info = storage.info
+
+    def deny(*_, **__):
+        raise PermissionError("Forbidden")
+
+    monkeypatch.setattr(storage, "info", lambda url: info(url) or deny())
+    monkeypatch.setattr(storage.filesystem(bucket)[0], "find", deny)
+    assert found(f"{bucket}/a.mp4", bucket) == (["a.mp4"], {})
+    with pytest.raises(UsageError, match=r"Access to .*/folder is denied"):
+        catalog(f"{bucket}/folder")

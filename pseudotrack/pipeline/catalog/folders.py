@@ -65,8 +65,11 @@ def add_matches(pattern: str, found: Catalog) -> None:
 def exists(url: str) -> bool:
     if url.startswith("/"):
         return "\0" not in url and os.access(url, os.F_OK)
-    # A web server may answer any address with a page.
-    return not url.startswith("http") and storage.info(url) is not None
+    try:
+        # A web server may answer any address with a page.
+        return not url.startswith("http") and storage.info(url) is not None
+    except PermissionError:  # what S3 says of a missing file to one who may read but not list
+        return False
 
 
 def companions(url: str, exists: Callable[[str], bool] = exists) -> tuple[str | None, str | None]:

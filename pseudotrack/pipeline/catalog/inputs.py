@@ -21,7 +21,10 @@ def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] 
     found = Catalog()
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         before = len(found.sources) + len(found.skipped)
-        _add_input(storage.absolute(given), found)
+        try:
+            _add_input(storage.absolute(given), found)
+        except PermissionError:
+            raise UsageError(f"Access to {storage.redact(given)} is denied.") from None
         if len(found.sources) + len(found.skipped) == before:
             raise UsageError(f"There are no videos in {storage.redact(given)}.")
     expand_tars(found)
@@ -38,10 +41,7 @@ def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] 
 
 def _add_input(url: str, found: Catalog) -> None:
     local = storage.is_local(url)
-    try:
-        info = storage.info(os.path.realpath(url) if local else url)
-    except PermissionError:
-        raise UsageError(f"Access to {storage.redact(url)} is denied.") from None
+    info = storage.info(os.path.realpath(url) if local else url)
     if info is None:
         if not re.search(r"[*?[]", storage.redact(url)):
             raise UsageError(f"There is no file or folder {storage.redact(url)}.")

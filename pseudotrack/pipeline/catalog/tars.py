@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pseudotrack import storage
+from pseudotrack.errors import UsageError
 from pseudotrack.media import names
 from pseudotrack.pipeline.source import Catalog, Source
 
@@ -40,8 +41,12 @@ def _videos_in(tar: Source) -> Catalog:
                 )
     except tarfile.TarError:
         found.skip(tar.url, "cut off: the tar is incomplete, damaged or compressed")
+    except PermissionError:
+        found.skip(tar.url, "access denied")
     except OSError:
         found.skip(tar.url, "not found")
+    except UsageError as error:  # such as a server that sends no ranges
+        found.skip(tar.url, f"unreadable: {error}")
     if not found.sources and not found.skipped:
         found.skip(tar.url, "not a video: a tar without videos")
     return found
@@ -53,7 +58,8 @@ def _members(url: str) -> Iterator[tarfile.TarInfo]:
     with io.BufferedReader(unbuffered, _READ_AHEAD) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
-        with tarfile.open(fileobj=file, mode="r:") as archive:
+        # Bytes of a name that are not UTF-8 could be neither stored nor shown.
+        with tarfile.open(fileobj=file, mode="r:", errors="backslashreplace") as archive:
             yield from (member for member in archive if member.offset_data + member.size <= size)
             # tarfile takes a missing or broken header for the end, which is in truth a block of zeros.
             file.seek(archive.offset)
