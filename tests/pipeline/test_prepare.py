@@ -212,3 +212,11 @@ def test_hopeless_settings_are_refused_before_the_job(override, message):
     check_settings(load_recipe())
     with pytest.raises(UsageError, match=message):
         check_settings(load_recipe(None, [override]))
+
+
+def test_cameras_far_from_the_origin_make_a_bad_video_before_any_teacher_is_asked(tmp_path):
+    extrinsics = np.eye(4)
+    extrinsics[0, 3] = 5e6
+    np.savez(tmp_path / "a.npz", depth=np.ones((20, 64, 96)), intrinsics=np.eye(3), extrinsics=extrinsics)
+    with pytest.raises(BadVideo, match=r"bad geometry: .*from the origin"):
+        prepare(encode(tmp_path / "a.mp4", panning(20)), geometry=str(tmp_path / "a.npz"))
