@@ -1,5 +1,6 @@
 """Small real video files whose frames carry their own number."""
 
+import struct
 from fractions import Fraction
 
 import av
@@ -67,6 +68,14 @@ def encode(
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
     return path
+
+
+def damage_member(path, **arrays):
+    """Write a compressed .npz whose first array cannot be unpacked."""
+    np.savez_compressed(path, **arrays)
+    data = bytearray(path.read_bytes())
+    data[30 + sum(struct.unpack_from("<HH", data, 26))] = 0xFF  # past the zip header, its name and extras
+    path.write_bytes(data)
 
 
 def difference(a, b):

@@ -1,4 +1,4 @@
-"""Options and output that every command shares."""
+"""Options and output that the commands share."""
 
 import json
 import math
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pseudotrack.errors import UsageError
 from pseudotrack.storage import redact
 
 VideosArgument = Annotated[
@@ -20,6 +21,32 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else on stdout.")]
+
+
+def tracker_options(trackers: list[str], weights: list[str], options: list[str]) -> dict[str, dict[str, Any]]:
+    """What `load_tracker` is given for each tracker, from `--weights` and `--option`."""
+    import yaml
+
+    chosen: dict[str, dict[str, Any]] = {name: {} for name in trackers}
+    for entry in options:
+        owner = next((name for name in trackers if entry.startswith(f"{name}:")), "")
+        key, _, text = entry.removeprefix(f"{owner}:").partition("=")
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = None
+        if value is None or not key.isidentifier() or key == "name":
+            raise UsageError(
+                f"--option takes KEY=VALUE, or TRACKER:KEY=VALUE for one of those given, not {entry!r}."
+            )
+        for name in [owner] if owner else trackers:
+            chosen[name][key] = value
+    for entry in weights:
+        owner = next((name for name in trackers if entry.startswith(f"{name}=")), "")
+        if not owner and len(trackers) > 1:
+            raise UsageError("With several trackers, say whose the weights are: --weights TRACKER=FILE.")
+        chosen[owner or trackers[0]]["weights"] = entry.removeprefix(f"{owner}=")
+    return chosen
 
 
 def show(result: dict[str, Any], summary: str, as_json: bool) -> None:

@@ -1,10 +1,10 @@
 """`pseudotrack evaluate`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from pseudotrack.cli.common import JsonOption, show
+from pseudotrack.cli.common import JsonOption, show, tracker_options
 from pseudotrack.errors import UsageError
 from pseudotrack.storage import redact
 
@@ -69,29 +69,3 @@ def evaluate(
     else:
         result = tapvid3d.evaluate_3d(loaded, clips_3d, scaling)
     show(result, summary(result), as_json)
-
-
-def tracker_options(trackers: list[str], weights: list[str], options: list[str]) -> dict[str, dict[str, Any]]:
-    """What `load_tracker` is given for each tracker, from `--weights` and `--option`."""
-    import yaml
-
-    chosen: dict[str, dict[str, Any]] = {name: {} for name in trackers}
-    for entry in options:
-        owner = next((name for name in trackers if entry.startswith(f"{name}:")), "")
-        key, _, text = entry.removeprefix(f"{owner}:").partition("=")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            value = None
-        if value is None or not key.isidentifier() or key == "name":
-            raise UsageError(
-                f"--option takes KEY=VALUE, or TRACKER:KEY=VALUE for one of those given, not {entry!r}."
-            )
-        for name in [owner] if owner else trackers:
-            chosen[name][key] = value
-    for entry in weights:
-        owner = next((name for name in trackers if entry.startswith(f"{name}=")), "")
-        if not owner and len(trackers) > 1:
-            raise UsageError("With several trackers, say whose the weights are: --weights TRACKER=FILE.")
-        chosen[owner or trackers[0]]["weights"] = entry.removeprefix(f"{owner}=")
-    return chosen

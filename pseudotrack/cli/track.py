@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pseudotrack.cli.common import JsonOption, show
-from pseudotrack.cli.evaluate import tracker_options
+from pseudotrack.cli.common import JsonOption, show, tracker_options
 from pseudotrack.errors import UsageError
 
 
@@ -39,7 +38,8 @@ def track(
 ) -> None:
     """Follow points through one video, and write their tracks or draw them."""
     from pseudotrack.pipeline.single_video.dense import track_densely
-    from pseudotrack.pipeline.single_video.sparse import Points, track_video
+    from pseudotrack.pipeline.single_video.inputs import Points
+    from pseudotrack.pipeline.single_video.sparse import track_video
 
     if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")

@@ -1,10 +1,12 @@
 """3D tracks as a numbered series of PLY files, one for each frame."""
 
 from collections.abc import Iterable
+from itertools import count
 
 import numpy as np
 
 from pseudotrack import storage
+from pseudotrack.progress import say
 from pseudotrack.tracks import Tracks
 
 _COLOUR = ("red", "green", "blue")
@@ -29,9 +31,12 @@ def write_point_clouds(url: storage.Url, pieces: Iterable[Tracks], colours: np.n
     `pieces` are the same N tracks through successive runs of frames, and `colours` (N, 3) their uint8 RGB.
     """
     stem = storage.absolute(url).rpartition(".")[0]
-    frames = (piece[t] for piece in pieces for t in range(len(piece.xy)))
-    for number, frame in enumerate(frames):
-        storage.write_bytes(f"{stem}_{number:05}.ply", _ply(frame, colours))
+    names = (f"{stem}_{number:05}.ply" for number in count())
+    for piece in pieces:
+        for t in range(len(piece.xy)):
+            storage.write_bytes(next(names), _ply(piece[t], colours))
+    if storage.info(beyond := next(names)):
+        say(f"{beyond} and any after it are left from an earlier series, and are not part of this one.")
 
 
 def _ply(frame: Tracks, colours: np.ndarray) -> bytes:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pseudotrack.cli.evaluate import tracker_options
+from pseudotrack.cli.common import tracker_options
 from pseudotrack.errors import UsageError
 from tests.evaluation.footage import save_with_arrays, sliding
 

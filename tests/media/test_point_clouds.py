@@ -5,7 +5,7 @@ from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.tracks import VisibilityRule
 
 
-def test_another_library_reads_each_frames_known_points(tmp_path):
+def test_another_library_reads_each_frames_known_points(tmp_path, capsys):
     rng = np.random.default_rng(0)
     xyz = rng.normal(size=(3, 4, 3)).astype(np.float32)
     xyz[2, 1] = np.nan
@@ -19,3 +19,7 @@ def test_another_library_reads_each_frames_known_points(tmp_path):
     points, _, read_colours = cv2.loadPointCloud(str(tmp_path / "a.b_00002.ply"))
     np.testing.assert_array_equal(points.reshape(-1, 3), xyz[2, [0, 2, 3]])
     np.testing.assert_allclose(read_colours.reshape(-1, 3) * 255, colours[[0, 2, 3]], atol=1e-3)
+
+    assert not capsys.readouterr().err
+    write_point_clouds(tmp_path / "a.b.ply", [tracks[:2]], colours)
+    assert "a.b_00002.ply and any after it are left from an earlier series" in capsys.readouterr().err

@@ -1,24 +1,25 @@
 """Every point of one video in 3D: `pseudotrack track --dense`."""
 
+import math
 from collections.abc import Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from pseudotrack import storage
-from pseudotrack.errors import BadVideo, UsageError
+from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
-from pseudotrack.media.video import open_video
+from pseudotrack.media.video import MAX_BYTES, Video
 from pseudotrack.media.writing import staged
-from pseudotrack.pipeline.single_video.outputs import checked_output, write_npz
+from pseudotrack.pipeline.single_video.inputs import MOST_POSITIONS, opened
+from pseudotrack.pipeline.single_video.outputs import checked_output, describe, write_npz
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracks import Size, rescale
 
-_MOST_POSITIONS = 50_000_000  # frames x points in an .npz, which take 1.6 GB
+_BYTES_PER_PIXEL = 7  # colour and depth
 
 
 def track_densely(
@@ -37,44 +38,38 @@ def track_densely(
         raise UsageError(
             "--dense needs --tracker trackeverything and --geometry. Otherwise use a fine --grid."
         )
-    with ExitStack() as files:
-        stored = files.enter_context(GeometryFile(geometry, depth_scale))
+    with opened(url, geometry, depth_scale) as (video, depth):
+        assert depth is not None
+        depth.check_fits(len(video.frame_times()), video.size)
         model = load_tracker(tracker, **options)
-        size = (
-            stored.size
-            if model.resolution == "native"
-            else min(stored.size, tuple(model.resolution), key=np.prod)
-        )
-        frames, timestamps, clip_geometry = _read(url, stored, size)
-        with progress("Tracking", len(frames), "frames") as advance:
-            dense = model.track_dense(frames, clip_geometry, advance=advance)
-        origins = dense.origins
-        if suffix == ".npz" and len(origins) * len(frames) > _MOST_POSITIONS:
-            suffix, out = ".ply", storage.absolute(out).rpartition(".")[0] + ".ply"
-            say(f"{len(origins):,} points are too many for one .npz. Writing a .ply for each frame instead.")
-        if suffix == ".ply":
-            write_point_clouds(out, dense.points_by_window(), colours_at(frames, origins))
-        else:
-            tracks = dense.points()
-            for xy in (tracks.xy, origins[:, 1:]):
-                xy[:] = rescale(xy, size, stored.size)
-            write_npz(files.enter_context(staged(out)), tracks, origins, timestamps)
-    height, width = stored.size
-    return {
-        "out": storage.redact(out),
-        "frames": len(frames),
-        "height": height,
-        "width": width,
-        "points": len(origins),
-    }
+        size = video.size
+        if model.resolution != "native":
+            size = min(size, tuple(model.resolution), key=math.prod)
+        frames, timestamps, clip_geometry = _read(video, depth, size)
+    with progress("Tracking", len(frames), "frames") as advance:
+        dense = model.track_dense(frames, clip_geometry, advance=advance)
+    origins = dense.origins
+    if suffix == ".npz" and len(origins) * len(frames) > MOST_POSITIONS:
+        suffix, out = ".ply", storage.absolute(out).rpartition(".")[0] + ".ply"
+        say(f"{len(origins):,} points are too many for one .npz. Writing a .ply for each frame instead.")
+    if suffix == ".ply":
+        write_point_clouds(out, dense.points_by_window(), colours_at(frames, origins))
+    else:
+        tracks = dense.points()
+        for xy in (tracks.xy, origins[:, 1:]):
+            xy[:] = rescale(xy, size, video.size)
+        with staged(out) as path:
+            write_npz(path, tracks, origins, timestamps)
+    return describe(out, len(frames), video.size, len(origins))
 
 
-def _read(url: storage.Url, stored: GeometryFile, size: Size) -> tuple[np.ndarray, np.ndarray, Geometry]:
+def _read(video: Video, depth: GeometryFile, size: Size) -> tuple[np.ndarray, np.ndarray, Geometry]:
     """The frames, their times and their geometry, all at `size`."""
-    try:
-        with open_video(url) as video:
-            stored.check_fits(len(video.frame_times()), video.size)
-            timestamps, frames = zip(*video.frames(size), strict=True)
-    except BadVideo as error:
-        raise UsageError(f"Cannot use {storage.redact(url)}: {error}.") from None
-    return np.stack(frames), np.array(timestamps), stored.read(np.arange(len(stored)), size)
+    most = MAX_BYTES // (_BYTES_PER_PIXEL * math.prod(size))
+    if len(depth) > most:
+        raise UsageError(
+            f"--dense holds the whole video in memory, and takes {most:,} frames of this size, not "
+            f"{len(depth):,}. Cut the video, or lower --option resolution."
+        )
+    timestamps, frames = zip(*video.frames(size), strict=True)
+    return np.stack(frames), np.array(timestamps), depth.read(np.arange(len(depth)), size)

@@ -1,16 +1,19 @@
-"""The files of `pseudotrack track`: queries that come in, and tracks that go out."""
+"""The files that `track` writes."""
 
-import io
-import zipfile
+from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.tables import read_table
-from pseudotrack.tracks import Tracks
+from pseudotrack.media.drawing import overlay
+from pseudotrack.media.video import Video
+from pseudotrack.media.writing import write_video
+from pseudotrack.progress import progress
+from pseudotrack.tracks import Size, Tracks
 
 _FORMATS = (".npz", ".csv", ".mp4", ".ply")
 
@@ -27,18 +30,6 @@ def checked_output(out: storage.Url, inputs: list[storage.Url | None]) -> str:
     if found and any(_same_file(each, out) for each in inputs if each):
         raise UsageError(f"{shown} is an input, and would be overwritten. Give --out another name.")
     return suffix
-
-
-def read_queries(url: storage.Url, frame: int) -> np.ndarray:
-    """Queries (N, 3) from a table or a NumPy file. Where it gives only x and y, they are in `frame`."""
-    if storage.redact(url).lower().endswith((".npy", ".npz")):
-        points = _read_array(url)
-    else:
-        table = read_table(url, ("x", "y"), optional={"t": ("frame",)})
-        points = np.column_stack([table.numbers(name) for name in ("t", "x", "y") if name in table])
-    if points.ndim != 2 or points.shape[1] not in (2, 3) or not len(points):
-        raise UsageError(f"{storage.redact(url)} must hold one or more rows of t, x, y or of x, y.")
-    return np.pad(points, ((0, 0), (3 - points.shape[1], 0)), constant_values=frame).astype(np.float32)
 
 
 def write_npz(path: Path, tracks: Tracks, queries: np.ndarray, timestamps: np.ndarray) -> None:
@@ -65,21 +56,30 @@ def write_csv(path: Path, tracks: Tracks, timestamps: np.ndarray) -> None:
             file.write("".join(line % (number, *row) for row in rows).replace("nan", ""))
 
 
+def write_overlay(path: Path, video: Video, tracks: Tracks, queries: np.ndarray, trail: int) -> None:
+    with progress("Drawing", len(tracks.xy), "frames") as advance:
+
+        def frames() -> Iterator[np.ndarray]:
+            for _, frame in video.frames():
+                yield frame
+                advance()
+
+        write_video(path, overlay(frames(), tracks, queries, trail), video.fps)
+
+
+def describe(out: storage.Url, frames: int, size: Size, points: int) -> dict[str, Any]:
+    """The command's result."""
+    return {
+        "out": storage.redact(out),
+        "frames": frames,
+        "height": size[0],
+        "width": size[1],
+        "points": points,
+    }
+
+
 def _same_file(source: storage.Url, existing: storage.Url) -> bool:
     if storage.is_local(source) and storage.is_local(existing):
-        return bool(storage.info(source)) and Path(storage.absolute(source)).samefile(
-            storage.absolute(existing)
-        )
+        path = Path(storage.absolute(source))
+        return path.exists() and path.samefile(storage.absolute(existing))
     return storage.filesystem(source)[1] == storage.filesystem(existing)[1]
-
-
-def _read_array(url: storage.Url) -> np.ndarray:
-    try:
-        loaded = np.load(io.BytesIO(storage.read_bytes(url)))
-        return np.asarray(loaded if isinstance(loaded, np.ndarray) else loaded["queries"], np.float32)
-    except OSError as error:
-        raise UsageError(f"Cannot read {storage.redact(url)}: {error.strerror or 'no such file'}.") from None
-    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
-        raise UsageError(
-            f"{storage.redact(url)} must be an .npy file of numbers, or an .npz with the array `queries`."
-        ) from None

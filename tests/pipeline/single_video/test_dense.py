@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from pseudotrack.errors import UsageError
 from pseudotrack.media.writing import write_video
+from pseudotrack.pipeline.single_video import dense
 from pseudotrack.pipeline.single_video.dense import track_densely
 from pseudotrack.scenes.rooms import Room
 from pseudotrack.seeds import generator
@@ -60,3 +62,12 @@ def test_any_tracker_writes_point_clouds(files, tmp_path, cli):
 def test_a_wrong_call_is_refused_before_weights_are_fetched(files, tmp_path, out, tracker, has_geometry):
     with pytest.raises(UsageError, match="--dense"):
         track_densely(files[0], tmp_path / out, tracker, {}, files[1] if has_geometry else None)
+
+
+def test_a_video_that_is_missing_or_too_long_is_refused(files, tmp_path, monkeypatch):
+    with pytest.raises(UsageError, match=r"Cannot use .*absent\.mp4"):
+        track_densely(tmp_path / "absent.mp4", tmp_path / "out.npz", "trackeverything", {}, files[1])
+    monkeypatch.setattr(dense, "load_tracker", lambda name: SimpleNamespace(resolution=(32, 32)))
+    monkeypatch.setattr(dense, "MAX_BYTES", 2 * 32 * 32 * 7)
+    with pytest.raises(UsageError, match="takes 2 frames of this size, not 3"):
+        track_densely(files[0], tmp_path / "out.npz", "trackeverything", {}, files[1])

@@ -11,9 +11,11 @@ from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.media.video import read_video
 from pseudotrack.media.writing import write_video
 from pseudotrack.pipeline.single_video import sparse
-from pseudotrack.pipeline.single_video.sparse import Points, track_video
+from pseudotrack.pipeline.single_video.inputs import Points
+from pseudotrack.pipeline.single_video.sparse import track_video
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.registry import load_tracker
+from tests.footage import damage_member
 from tests.student.small import write_start
 
 
@@ -168,3 +170,9 @@ def test_other_wrong_calls_are_named(video, tmp_path):
         with pytest.raises(PseudotrackError, match=message):
             track(source, tmp_path / out, points)
     assert [path.name for path in tmp_path.iterdir()] == ["text.npy"]
+
+
+def test_a_damaged_npz_of_queries_is_named(video, tmp_path):
+    damage_member(tmp_path / "points.npz", queries=np.zeros((2, 3)))
+    with pytest.raises(UsageError, match=r"points\.npz must be"):
+        track(video, tmp_path / "a.npz", Points(str(tmp_path / "points.npz")))
