@@ -1,6 +1,6 @@
 """Is one tracker better than another? Paired differences over videos, with a bootstrap interval."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,27 @@ _RESAMPLES = 10_000
 VideoScores = Mapping[str, Mapping[str, float]]  # video -> figure -> value
 
 
-def compare(scores: VideoScores, baseline: VideoScores) -> dict[str, dict[str, Any]]:
-    """For each compared figure, `scores` minus `baseline` on the videos that both have."""
+def against_the_first(
+    scores: Mapping[str, VideoScores], figures: Collection[str] = COMPARED
+) -> list[dict[str, Any]]:
+    """Each later tracker's comparison with the first."""
+    baseline, *others = scores
+    return [
+        {"tracker": name, "baseline": baseline, **compare(scores[name], scores[baseline], figures)}
+        for name in others
+    ]
+
+
+def compare(
+    scores: VideoScores, baseline: VideoScores, figures: Collection[str] = COMPARED
+) -> dict[str, dict[str, Any]]:
+    """For each figure, `scores` minus `baseline` on the videos that both have."""
     videos = sorted(scores.keys() & baseline.keys())
     return {
         figure: paired_difference(
             np.array([scores[video][figure] - baseline[video][figure] for video in videos])
         )
-        for figure in COMPARED
+        for figure in figures
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation import metrics
 from pseudotrack.evaluation.annotated import AnnotatedVideo
-from pseudotrack.evaluation.comparison import VideoScores, compare
+from pseudotrack.evaluation.comparison import VideoScores, against_the_first
 from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.geometry import Geometry
 from pseudotrack.storage import Url
+from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.protocol import Tracker
-from pseudotrack.tracks import rescale
+from pseudotrack.tracks import Tracks, rescale
 
 _RIGHT_WITHIN = 4  # pixels at the scoring size
 
@@ -28,7 +31,7 @@ def evaluate(
     if mode not in metrics.MODES:
         raise UsageError(f"mode must be {' or '.join(metrics.MODES)}, not {mode!r}.")
     scores: dict[str, dict[str, dict[str, float]]] = {name: {} for name in trackers}
-    baseline, *others = trackers
+    baseline = next(iter(trackers))
     for video in read_benchmark(data) if isinstance(data, str | os.PathLike) else data:
         if video.name in scores[baseline]:
             raise UsageError(
@@ -43,10 +46,7 @@ def evaluate(
         "protocol": "one_at_a_time" if one_at_a_time else "joint",
         "videos": len(scores[baseline]),
         "trackers": {name: {**_means(videos), "videos": videos} for name, videos in scores.items()},
-        "comparisons": [
-            {"tracker": name, "baseline": baseline, **compare(scores[name], scores[baseline])}
-            for name in others
-        ],
+        "comparisons": against_the_first(scores),
     }
 
 
@@ -58,9 +58,12 @@ def score_video(
     xy = np.zeros((len(video.frames), len(queries), 2), np.float32)
     visible = np.zeros(xy.shape[:2], bool)
     group = 1 if one_at_a_time else max(1, len(queries))
+    track = partial(track_both_ways, tracker) if mode == "strided" else tracker.track
     for first in range(0, len(queries), group):
         chosen = slice(first, first + group)
-        xy[:, chosen], visible[:, chosen] = _predict(tracker, video.frames, queries[chosen], mode)
+        tracks = track(video.frames, queries[chosen])
+        xy[:, chosen] = np.where(tracks.valid[..., None], tracks.xy, np.nan)
+        visible[:, chosen] = tracks.visible
 
     size = video.frames.shape[1:3]
     true_xy, xy = (rescale(each, size, metrics.SCORING_SIZE) for each in (video.xy[:, points], xy))
@@ -77,22 +80,25 @@ def video_queries(video: AnnotatedVideo, mode: str) -> tuple[np.ndarray, np.ndar
     return np.column_stack([times, xy]).astype(np.float32), points
 
 
+def track_both_ways(
+    tracker: Tracker, frames: np.ndarray, queries: np.ndarray, geometry: Geometry | None = None
+) -> Tracks:
+    """A tracker that only runs forwards is also run in reverse, for the frames before each query."""
+    forward = track_with_geometry(tracker, frames, queries, geometry)
+    earlier = np.arange(len(frames))[:, None] < queries[:, 0]
+    if tracker.info.tracks_backwards or not earlier.any():
+        return forward
+    mirrored = np.column_stack([len(frames) - 1 - queries[:, 0], queries[:, 1:]])
+    cameras = None if geometry is None else geometry[::-1]
+    back = track_with_geometry(tracker, frames[::-1].copy(), mirrored, cameras)[::-1]
+    joined = {name: array.copy() for name, array in vars(forward).items() if array is not None}
+    for name, array in joined.items():
+        array[earlier] = getattr(back, name)[earlier]
+    return Tracks(**joined)
+
+
 def _labelled(video: AnnotatedVideo) -> np.ndarray:
     return np.ones_like(video.visible) if video.labelled is None else video.labelled
-
-
-def _predict(
-    tracker: Tracker, frames: np.ndarray, queries: np.ndarray, mode: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Positions, NaN where there is no answer, and visibility. One-way trackers also run in reverse."""
-    tracks = tracker.track(frames, queries)
-    xy, visible = np.where(tracks.valid[..., None], tracks.xy, np.nan), tracks.visible
-    earlier = np.arange(len(frames))[:, None] < queries[:, 0]
-    if mode == "strided" and not tracker.info.tracks_backwards and earlier.any():
-        mirrored = np.column_stack([len(frames) - 1 - queries[:, 0], queries[:, 1:]])
-        back_xy, back_visible = _predict(tracker, np.ascontiguousarray(frames[::-1]), mirrored, "first")
-        return np.where(earlier[..., None], back_xy[::-1], xy), np.where(earlier, back_visible[::-1], visible)
-    return xy, visible
 
 
 def _figures(

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,14 @@ import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.evaluation.comparison import paired_difference
+from pseudotrack.evaluation.comparison import against_the_first
 from pseudotrack.evaluation.pickles import load_npy
+from pseudotrack.evaluation.scoring import track_both_ways
 from pseudotrack.evaluation.tapvid3d_metrics import SCALINGS, tapvid3d_metrics
 from pseudotrack.geometry import Geometry
 from pseudotrack.media.geometry import GEOMETRY_SUFFIXES, GeometryFile
+from pseudotrack.media.names import suffix
 from pseudotrack.progress import progress
-from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.protocol import Tracker
 
 _SOURCES = ("adt", "drivetrack", "pstudio")
@@ -48,7 +50,9 @@ def find_clips(url: storage.Url) -> list[ClipFile]:
     """The TAPVid-3D clips of the benchmark's root, a folder, a glob or a file. Other data gives none."""
     found = storage.info(url)
     is_folder = found is not None and found["type"] == "directory"
-    root, _, pattern = storage.join(url, *["*"] * is_folder).rpartition("/")
+    if found and not is_folder and suffix(storage.redact(url)) != ".npz":
+        return []
+    root, _, pattern = (storage.join(url, "*") if is_folder else storage.absolute(url)).rpartition("/")
     listings = {"": storage.listing(root or "/")}
     for source in _SOURCES:
         if is_folder and source in listings[""]:
@@ -60,7 +64,7 @@ def find_clips(url: storage.Url) -> list[ClipFile]:
         return []
     clips = []
     for name in (file.removesuffix(".npz") for file in files):
-        geometry = next((name + suffix for suffix in GEOMETRY_SUFFIXES if name + suffix in present), None)
+        geometry = next((name + end for end in GEOMETRY_SUFFIXES if name + end in present), None)
         if geometry is None:
             raise UsageError(
                 f"TAPVid-3D has no depth, so each clip needs yours beside it. {storage.redact(root)} has no "
@@ -82,7 +86,7 @@ def read_clip(file: ClipFile) -> Clip3d:
         shapes = frames.ndim, xyz.shape, visible.shape, queries.shape, intrinsics.shape
         if shapes != (4, (len(frames), points, 3), (len(frames), points), (points, 3), (4,)):
             raise ValueError("its frames, tracks, visibility and queries do not fit one another")
-    except (KeyError, ValueError, TypeError, zipfile.BadZipFile, cv2.error) as error:
+    except (KeyError, ValueError, TypeError, zipfile.BadZipFile, zlib.error, cv2.error) as error:
         raise UsageError(storage.redact(f"{file.url} is not a TAPVid-3D clip: {error}")) from None
     count, height, width, _ = frames.shape
     with GeometryFile(file.geometry) as stored:
@@ -105,37 +109,21 @@ def evaluate_3d(
             for name, tracker in trackers.items():
                 scores[name][file.name] = score_clip(tracker, clip, scaling)
             advance()
-    baseline, *others = trackers
-
-    def compared(name: str, figure: str) -> dict[str, Any]:
-        pairs = zip(scores[name].values(), scores[baseline].values(), strict=True)
-        return paired_difference(np.array([ours[figure] - theirs[figure] for ours, theirs in pairs]))
-
     return {
         "mode": "tapvid3d",
         "protocol": "joint",
         "scaling": scaling,
         "videos": len(files),
         "trackers": {name: {**_mean_of_sources(clips), "videos": clips} for name, clips in scores.items()},
-        "comparisons": [
-            {"tracker": name, "baseline": baseline, **{figure: compared(name, figure) for figure in _FIGURES}}
-            for name in others
-        ],
+        "comparisons": against_the_first(scores, _FIGURES),
     }
 
 
 def score_clip(tracker: Tracker, clip: Clip3d, scaling: str = "median") -> dict[str, float]:
-    """In percent. A tracker that only runs forwards is run in reverse for the frames before a query."""
-    tracks = track_with_geometry(tracker, clip.frames, clip.queries, clip.geometry)
-    xyz, visible = np.asarray(tracks.xyz), tracks.visible
+    """One clip's figures, in percent."""
+    tracks = track_both_ways(tracker, clip.frames, clip.queries, clip.geometry)
     query_frames = clip.queries[:, 0].astype(int)
-    earlier = np.arange(len(xyz))[:, None] < query_frames
-    if earlier.any() and not tracker.info.tracks_backwards:
-        mirrored = np.column_stack([len(xyz) - 1 - query_frames, clip.queries[:, 1:]])
-        back = track_with_geometry(tracker, clip.frames[::-1].copy(), mirrored, clip.geometry[::-1])[::-1]
-        xyz = np.where(earlier[..., None], np.asarray(back.xyz), xyz)
-        visible = np.where(earlier, back.visible, visible)
-    predicted = clip.geometry.to_camera(xyz), visible
+    predicted = clip.geometry.to_camera(np.asarray(tracks.xyz)), tracks.visible
     metrics = tapvid3d_metrics(
         clip.xyz, clip.visible, *predicted, query_frames, clip.focal_lengths, clip.geometry.size, scaling
     )

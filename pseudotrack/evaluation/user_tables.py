@@ -39,7 +39,7 @@ def read_annotations(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
     xy, visible = _positions(table)
     track = _track_indices(table, frame, np.column_stack([xy, visible]))
     rows = _Rows(table, frame, track, xy, visible)
-    return (_annotated(file.name, video, rows) for video in [file.video])
+    return (_annotated(file, video, rows) for video in [file.video])
 
 
 def _frame_indices(table: Table, first_frame: int) -> np.ndarray:
@@ -79,7 +79,7 @@ def _track_indices(table: Table, frame: np.ndarray, values: np.ndarray) -> np.nd
     return np.unique(table["track"], return_inverse=True)[1]
 
 
-def _annotated(name: str, url: str, rows: _Rows) -> AnnotatedVideo:
+def _annotated(file: AnnotationFile, url: str, rows: _Rows) -> AnnotatedVideo:
     # Only the annotated part of the video is held. It starts where strided queries stay on every fifth frame.
     start, end = int(rows.frame.min() // QUERY_STRIDE * QUERY_STRIDE), int(rows.frame.max()) + 1
     try:
@@ -90,19 +90,18 @@ def _annotated(name: str, url: str, rows: _Rows) -> AnnotatedVideo:
     except BadVideo as error:
         raise BadVideo(f"{redact(url)}: {error}") from None
 
-    counted_from_zero = rows.table.integers("frame")[0] == rows.frame[0]
-    advice = " If your frames count from 1, pass --first-frame 1" * bool(
-        counted_from_zero and rows.frame.min()
-    )
+    # A table that counts from 0 and never names that frame may in truth count from 1.
+    in_doubt = file.first_frame == 0 and rows.frame.min() > 0
+    advice = ". If your frames count from 1, pass --first-frame 1" if in_doubt else ""
     if start + len(frames) < end:
-        raise rows.table.error(rows.frame.argmax(), f"the video ends before this frame.{advice}".rstrip("."))
-    if advice and rows.frame.min() == 1:
-        say(f"{rows.table.name} starts at frame 1, which is read as the video's second frame.{advice}.")
+        raise rows.table.error(rows.frame.argmax(), f"the video ends before this frame{advice}")
+    if in_doubt and rows.frame.min() == 1:
+        say(f"{rows.table.name} starts at frame 1, which is read as the video's second frame{advice}.")
 
     shape, entries = (len(frames), rows.track.max() + 1), (rows.frame - start, rows.track)
     xy, visible, labelled = np.full((*shape, 2), np.nan), np.zeros(shape, bool), np.zeros(shape, bool)
     xy[entries], visible[entries], labelled[entries] = rows.xy, rows.visible, True
-    return AnnotatedVideo(name, frames, xy, visible, labelled)
+    return AnnotatedVideo(file.name, frames, xy, visible, labelled)
 
 
 def _check_fits(rows: _Rows, video: Video, frame_count: int) -> None:

@@ -14,12 +14,9 @@ from pseudotrack.media import tiff
 from pseudotrack.media.container import Container
 from pseudotrack.media.decoding import Decoded
 from pseudotrack.media.display import Display
-from pseudotrack.media.names import VIDEO_SUFFIXES
 from pseudotrack.media.stills import Stills, open_images
 from pseudotrack.progress import say
 from pseudotrack.tracks import Size
-
-__all__ = ["VIDEO_SUFFIXES", "Video", "open_video", "read_video"]
 
 MAX_BYTES = 16 << 30  # of frames that `read_video` holds at once
 _LEVEL_SAMPLES = 8

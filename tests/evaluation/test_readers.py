@@ -7,9 +7,11 @@ import pytest
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.evaluation.tapvid3d import find_clips
 from pseudotrack.media.writing import write_video
 from pseudotrack.tracks import rescale
 from tests.evaluation.footage import HEIGHT, WIDTH, save_with_arrays, sliding, tapvid_arrays
+from tests.web import serving
 
 VIDEO = sliding()
 
@@ -36,6 +38,26 @@ def test_a_folder_a_glob_or_either_file_chooses_videos(tmp_path):
     assert names(tmp_path) == ["cat_1", "cat_2", "dog [1]"]
     assert names(tmp_path / "cat_*") == names(tmp_path / "cat_*.mp4") == ["cat_1", "cat_2"]
     assert names(tmp_path / "dog [1].npz") == names(tmp_path / "dog [1].mp4") == ["dog [1]"]
+
+
+def test_stacks_and_image_folders_are_annotated_as_video_files_are(tmp_path):
+    for name in ("folder", "video"):
+        (tmp_path / name).mkdir()
+        for t, frame in enumerate(VIDEO.frames):
+            cv2.imwrite(str(tmp_path / name / f"{t}.png"), frame[..., ::-1])
+    cv2.imwritemulti(str(tmp_path / "stack.tif"), list(VIDEO.frames[..., ::-1]))
+    write_video(tmp_path / "video.mp4", VIDEO.frames, 25)
+    for name in ("folder", "stack", "video"):
+        (tmp_path / f"{name}.csv").write_text("track,frame,x,y\n0,0,10,20\n0,7,11,21\n")
+    lossless = {video.name: np.array_equal(video.frames, VIDEO.frames) for video in read_benchmark(tmp_path)}
+    assert lossless == {"folder": True, "stack": True, "video": False}
+
+
+def test_a_pickle_is_read_from_a_signed_url_on_a_server_that_lists_nothing(tmp_path):
+    (tmp_path / "set.pkl").write_bytes(pickle.dumps([{"video": VIDEO.frames, **tapvid_arrays(VIDEO)}]))
+    with serving(tmp_path) as site:
+        url = f"{site}/set.pkl?signature=se/cret"
+        assert find_clips(url) == [] and names(url) == ["set/0"]
 
 
 def test_a_bucket_reads_like_a_folder(tmp_path, bucket):

@@ -10,6 +10,7 @@ from pseudotrack.evaluation.tapvid3d_metrics import tapvid3d_metrics
 from pseudotrack.scenes.rooms import Room
 from pseudotrack.seeds import generator
 from pseudotrack.tracks import TrackerInfo, VisibilityRule
+from tests.footage import damage_member
 from tests.seeded import golden
 
 
@@ -110,6 +111,13 @@ def test_2d_annotations_are_left_to_their_own_readers(tmp_path):
 @pytest.mark.parametrize("change", [{"visibility": np.ones(3)}, {"images_jpeg_bytes": np.array([b"x"] * 6)}])
 def test_a_faulty_clip_is_named(room, tmp_path, change):
     save_clip(tmp_path / "a.npz", room, **change)
+    with pytest.raises(UsageError, match=r"a\.npz is not a TAPVid-3D clip"):
+        read_clip(*find_clips(tmp_path))
+
+
+def test_a_clip_that_cannot_be_unpacked_is_named(room, tmp_path):
+    save_clip(tmp_path / "a.npz", room)
+    damage_member(tmp_path / "a.npz", **dict(np.load(tmp_path / "a.npz")))
     with pytest.raises(UsageError, match=r"a\.npz is not a TAPVid-3D clip"):
         read_clip(*find_clips(tmp_path))
 
