@@ -31,7 +31,11 @@ def track_with_geometry(
     geometry.check_fits(frames)
     options = {"geometry": geometry} if "geometry" in inspect.signature(tracker.track).parameters else {}
     tracks = tracker.track(frames, queries, **options)
-    return lift(tracks, queries, geometry) if tracks.xyz is None else tracks
+    if tracks.xyz is None:
+        return lift(tracks, queries, geometry)
+    if tracks.dynamic is None:
+        return replace(tracks, dynamic=_moves(tracks.xyz, geometry.to_camera(tracks.xyz)[..., 2]))
+    return tracks
 
 
 def lift(tracks: Tracks, queries: np.ndarray, geometry: Geometry) -> Tracks:
@@ -42,8 +46,7 @@ def lift(tracks: Tracks, queries: np.ndarray, geometry: Geometry) -> Tracks:
     backward = _depth_along(xy[::-1], len(xy) - 1 - query_frames, geometry[::-1])[::-1]
     depth = np.where(np.isnan(forward), backward, forward)
     xyz = geometry.unproject(xy, depth)
-    dynamic = np.tile(_moves(xyz, depth), (len(xy), 1))
-    return replace(tracks, xyz=xyz.astype(np.float32), dynamic=dynamic)
+    return replace(tracks, xyz=xyz.astype(np.float32), dynamic=_moves(xyz, depth))
 
 
 def _depth_along(xy: np.ndarray, query_frames: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -109,8 +112,8 @@ def _log_ratio(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _moves(xyz: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """Which of N tracks (T, N, 3) move in the world. A stray fifth of a track's entries does not count."""
+    """(T, N): the tracks (T, N, 3) that move in the world. A stray fifth of their entries does not count."""
     known = ~np.isnan(depth)
     centre = np.ma.median(np.ma.masked_invalid(xyz), axis=0).filled(np.nan)
     far = np.linalg.norm(xyz - centre, axis=-1) > _MOVING * depth
-    return far.sum(0) > 0.2 * known.sum(0)
+    return np.tile(far.sum(0) > 0.2 * known.sum(0), (len(xyz), 1))

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -87,3 +89,12 @@ def test_a_tracker_that_knows_nothing_of_geometry_is_lifted():
     assert track_with_geometry(StandStill(), frames, queries[:0], geometry).xyz.shape == (2, 0, 3)
     with pytest.raises(UsageError, match="2 frames, but the video has 1"):
         track_with_geometry(StandStill(), frames[:1], queries, geometry)
+
+
+def test_a_tracker_with_positions_of_its_own_need_not_say_what_is_dynamic():
+    xyz = np.float32([[[0, 0, 2], [t, 0, 2]] for t in range(3)])
+    answer = VisibilityRule().tracks(np.zeros((3, 2, 2)), np.ones((3, 2)), xyz=xyz)
+    tracker = SimpleNamespace(track=lambda frames, queries, geometry: answer)
+    geometry = Geometry(box_before_a_wall(3), K, np.eye(4))
+    tracks = track_with_geometry(tracker, np.zeros((3, 40, 40, 3), np.uint8), np.zeros((2, 3)), geometry)
+    assert tracks.xyz is xyz and tracks.dynamic.tolist() == [[False, True]] * 3
