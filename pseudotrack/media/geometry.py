@@ -103,8 +103,9 @@ class GeometryFile:
 def _checked_scale(scale: np.ndarray | float | None, stored: np.dtype) -> float:
     if scale is None and stored.kind != "f":
         raise UsageError(
-            "Its depth is in whole numbers, so state their scale: depth_scale in the files, or the setting "
-            "geometry.depth_scale. For depth in millimetres and cameras in metres that is 0.001."
+            "Its depth is in whole numbers, so state their scale: depth_scale in the files, the setting "
+            "geometry.depth_scale, or track's --depth-scale. For depth in millimetres and cameras in metres "
+            "that is 0.001."
         )
     value = 1.0 if scale is None else float(np.asarray(scale).item())
     if not 0 < value <= 1:

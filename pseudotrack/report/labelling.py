@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pyarrow.compute as pc
 import yaml
+from rich.filesize import decimal
 
 from pseudotrack.dataset.quality import AGREEMENT_PIXELS
 from pseudotrack.dataset.reader import Dataset
@@ -30,7 +31,7 @@ def overview(status: Status) -> Element:
         "clips": f"{status['clips']:,}",
         "frames": f"{status['frames']:,}",
         "shards": f"{status['shards']:,}",
-        "stored": _bytes(status["bytes"]),
+        "stored": decimal(status["bytes"]),
     }
     warnings = []
     if status["pending"]:
@@ -129,8 +130,3 @@ def _cause(cause: str, entries: list[dict[str, str]]) -> Element:
         tag("p.note", f"And {more:,} more: pseudotrack status --json lists them all.") if more else None,
         **({"open": ""} if len(entries) <= 5 else {}),
     )
-
-
-def _bytes(count: int) -> str:
-    power = min(max((len(str(count)) - 1) // 3, 1), 4)
-    return f"{count / 1000**power:,.1f} {'kMGT'[power - 1]}B"

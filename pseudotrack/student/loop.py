@@ -158,7 +158,7 @@ class Loop:
             self._board.add(self._history.step, group, values)
 
     def _save(self) -> None:
-        if self._board:
+        if self._board:  # which the leading rank alone has
             with timing(self._history.seconds, "checkpoints"):
                 history = json.dumps(vars(self._history))
                 self._folder.save_checkpoint({**self._learner.state_dict(), "history": history})

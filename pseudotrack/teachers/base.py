@@ -96,4 +96,4 @@ def checked_resolution(resolution: Resolution, multiple: int = 1, least: int = 1
         ):
             return height, width
     sides = f"at least {least}" + (f" and a multiple of {multiple}" if multiple > 1 else "")
-    raise UsageError(f"resolution must be 'native' or (height, width) with each {sides}, not {resolution!r}.")
+    raise UsageError(f"resolution must be 'native' or [height, width] with each {sides}, not {resolution!r}.")
