@@ -50,7 +50,14 @@ def test_options_and_weights_go_to_one_tracker_or_to_all():
     }
 
 
-@pytest.mark.parametrize(("weights", "options"), [(["w.pth"], []), ([], ["iterations"]), ([], ["c:size=1"])])
+def test_values_are_read_as_they_were_meant():
+    chosen = tracker_options(["a"], [], ["scale=5e-1", "resolution=[8, 9]", "weights=7", "run=2020-13-45"])
+    assert chosen["a"] == {"scale": 0.5, "resolution": [8, 9], "weights": "7", "run": "2020-13-45"}
+
+
+@pytest.mark.parametrize(
+    ("weights", "options"), [(["w.pth"], []), ([], ["iterations"]), ([], ["c:size=1"]), ([], ["size=[1"])]
+)
 def test_unclear_options_are_refused(weights, options):
     with pytest.raises(UsageError):
         tracker_options(["a", "b"], weights, options)
