@@ -32,7 +32,7 @@ def read_pickle(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
     if isinstance(records, list | tuple):
         records = {f"{file.name}/{index}": record for index, record in enumerate(records)}
     if not isinstance(records, dict) or not all(
-        isinstance(each, dict) and "video" in each for each in records.values()
+        isinstance(each, dict) and np.iterable(each.get("video")) for each in records.values()
     ):
         raise file.error(
             "it is not a list or dictionary of TAP-Vid records with `video`, `points` and `occluded`"
@@ -47,9 +47,9 @@ def _truth(record: Mapping[str, Any], file: AnnotationFile) -> tuple[np.ndarray,
     """Checked shares (T, N, 2), NaN where unknown, with `visible` and `labelled` (T, N)."""
     try:
         points, occluded = np.asarray(record["points"], float), np.asarray(record["occluded"], bool)
+        labelled = np.asarray(record.get("labelled", np.ones(occluded.shape[1:])), bool)
     except (KeyError, TypeError, ValueError):
         raise file.error("it needs numeric arrays `points` and `occluded`") from None
-    labelled = np.asarray(record.get("labelled", np.ones(occluded.shape[1:])), bool)
     if occluded.ndim != 2 or points.shape != (*occluded.shape, 2) or labelled.shape != occluded.shape[1:]:
         shapes = f"{points.shape}, {occluded.shape} and {labelled.shape}"
         raise file.error(
@@ -58,7 +58,7 @@ def _truth(record: Mapping[str, Any], file: AnnotationFile) -> tuple[np.ndarray,
     shares, visible = points.transpose(1, 0, 2), ~occluded.T & labelled[:, None]
     if not (np.abs(shares[visible] - 0.5) < 1).all():
         raise file.error("visible `points` must be shares of the width and height, from 0 to 1")
-    # Hand-made sets put (0, 0) where a point is hidden; rendered ones give its real position.
+    # Annotated sets put (0, 0) where a point is hidden; rendered ones give its real position.
     known = visible | shares.any(axis=-1)
     return (
         np.where(known[..., None], shares, np.nan),

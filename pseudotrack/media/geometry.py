@@ -107,7 +107,10 @@ def _checked_scale(scale: np.ndarray | float | None, stored: np.dtype) -> float:
             "geometry.depth_scale, or track's --depth-scale. For depth in millimetres and cameras in metres "
             "that is 0.001."
         )
-    value = 1.0 if scale is None else float(np.asarray(scale).item())
+    given = np.asarray(1 if scale is None else scale)
+    if given.size != 1 or given.dtype.kind not in "fiu":
+        raise UsageError("depth_scale must be one number.")
+    value = float(given.item())
     if not 0 < value <= 1:
         raise UsageError(
             f"depth_scale multiplies the depth, and must be above 0 and at most 1, not {value:g}."

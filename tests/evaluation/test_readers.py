@@ -99,6 +99,13 @@ def test_bad_arrays_are_refused_with_the_cause(tmp_path, arrays, cause):
         names(tmp_path)
 
 
+@pytest.mark.parametrize("change", [{"video": None}, {"labelled": [[1], [1, 0]]}])
+def test_a_pickle_of_other_records_is_named(tmp_path, change):
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps([{"video": VIDEO.frames, **tapvid_arrays(VIDEO)} | change]))
+    with pytest.raises(UsageError, match=r"Cannot use the annotations .*a\.pkl"):
+        names(tmp_path)
+
+
 def test_what_is_missing_is_reported_before_any_video_is_read(tmp_path):
     with pytest.raises(UsageError, match="nothing at"):
         read_benchmark(tmp_path / "absent")

@@ -95,6 +95,7 @@ def truncated(path):
         (lambda folder: npz(folder, depth=DEPTH[:, :3]), "8 wide and 3 high"),
         (lambda folder: npz(folder, depth=MILLIMETRES), "state their scale"),
         (lambda folder: npz(folder, depth_scale=1000), "at most 1"),
+        (lambda folder: npz(folder, depth_scale=np.ones(12)), "one number"),
         (lambda folder: npz(folder, depth=DEPTH.astype(object)), "numbers"),
         (lambda folder: npz(folder, intrinsics=np.array([{}])), "allow_pickle"),
         (lambda folder: per_frame(folder, "{}.png".format, DEPTH.astype(np.uint8)), "16 bits"),

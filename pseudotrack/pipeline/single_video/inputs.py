@@ -38,6 +38,8 @@ def opened(
     url: storage.Url, geometry: storage.Url | None, depth_scale: float | None
 ) -> Iterator[tuple[Video, GeometryFile | None]]:
     """The video and its geometry. A fault of the video, whenever it shows, is a wrong call that names it."""
+    if geometry is None and depth_scale is not None:
+        raise UsageError("--depth-scale is the scale of --geometry, which is not given.")
     try:
         with (
             open_video(url) as video,

@@ -169,6 +169,8 @@ def test_other_wrong_calls_are_named(video, tmp_path):
     ]:
         with pytest.raises(PseudotrackError, match=message):
             track(source, tmp_path / out, points)
+    with pytest.raises(UsageError, match="scale of --geometry"):
+        track(video, tmp_path / "a.npz", depth_scale=0.001)
     assert [path.name for path in tmp_path.iterdir()] == ["text.npy"]
 
 
