@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class Table:
             raise self.error(row, f"{column} must be 1, 0, true or false, not {self[column][row]!r}")
         return np.array(values, bool)
 
-    def error(self, row: int, problem: str) -> UsageError:
+    def error(self, row: SupportsIndex, problem: str) -> UsageError:
         return UsageError(storage.redact(f"{self.name}, line {self.lines[row]}: {problem}."))
 
 

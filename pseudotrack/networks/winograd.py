@@ -72,7 +72,7 @@ class _Trainable(torch.autograd.Function):
         return _convolve(maps, _transformed(weight), bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         maps, weight = context.saved_tensors
         outputs, inputs = weight.shape[:2]
         to_kernels = maps.new_zeros(36, inputs, outputs)

@@ -26,7 +26,8 @@ class FlowClip:
         @lru_cache(_KEPT_FLOWS)
         def flow(source: int, target: int) -> np.ndarray:
             pixels = _NEAR_PIXELS if abs(target - source) == 1 else _FAR_PIXELS
-            return solvers[pixels].calc(grey(source, pixels), grey(target, pixels), None)
+            images = grey(source, pixels), grey(target, pixels)
+            return solvers[pixels].calc(*images, None)  # type: ignore[call-overload]
 
         self._flow = flow
 
