@@ -40,7 +40,7 @@ class Teacher:
 @dataclass
 class TeacherSettings:
     pool: list[Any] = setting(
-        ["flow_warp", "lucas_kanade"],
+        ["flow_warp", "tiny", "lucas_kanade"],
         "Tracker names, or mappings with `name` and any of `weights`, `options`, `share` and `tracker`.",
     )
     per_clip: int | None = setting(
@@ -83,7 +83,7 @@ class ClusterSettings:
     )
     gpus_per_actor: float | None = setting(
         None,
-        "GPUs for each actor; a fraction shares one. By default 1 if a teacher can use one.",
+        "GPUs for each actor; a fraction shares one. By default 1 where that pays.",
         least=0,
         most=1,
     )

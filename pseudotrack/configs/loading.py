@@ -58,6 +58,11 @@ def public_form(value: Any) -> Any:
     return storage.redact(value) if isinstance(value, str | os.PathLike) else value
 
 
+def parse_value(text: str) -> Any:
+    """YAML as recipes have it, in which `5e-1` is a number."""
+    return cast(dict, OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+
+
 def _settings(config: Config, parents: tuple[str, ...] = ()) -> list[tuple[str, Any]]:
     if isinstance(config, Recipe):
         return [(key, value) for key, value, _ in walk(config)]
@@ -115,8 +120,8 @@ def _parse_override(override: str) -> tuple[str, Any]:
     if not equals:
         raise UsageError(f"--set takes key=value, not {override!r}.")
     try:
-        return key.strip(), yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError):
+        return key.strip(), parse_value(text)
+    except (yaml.YAMLError, ValueError, OmegaConfBaseException):
         raise UsageError(f"Wrong value for {key}: {text!r} is not valid YAML.") from None
 
 

@@ -12,6 +12,7 @@ from pseudotrack.pipeline.labeller import Assignment
 from pseudotrack.pipeline.nodes import live_nodes, staffing
 from pseudotrack.pipeline.preparers import MOST_PREPARERS
 from pseudotrack.progress import say
+from pseudotrack.teachers.pool import wants_gpu
 
 CENSUS_SECONDS = 1.0
 _WAITING_NOTICE_SECONDS = 60
@@ -32,7 +33,7 @@ class Crew:
         self.starting: dict[ray.ObjectRef, Actor] = {}
         self._assignment, self._actor_class, self._units = assignment, actor_class, units
         self._settings = assignment.recipe.cluster
-        self._can_use_gpu = any(each.teacher.can_use_gpu for each in assignment.teachers)
+        self._can_use_gpu = wants_gpu([each.teacher for each in assignment.teachers])
         self._last_census, self._last_notice = -math.inf, time.monotonic()
         self._failed_starts = 0
 

@@ -15,6 +15,8 @@ from pseudotrack.teachers.registry import load_tracker, resolve
 from pseudotrack.teachers.weights import fetch_weights, file_sha256
 from pseudotrack.tracks import TrackerInfo
 
+_SMALL_NETWORK_BYTES = 10 << 20
+
 
 @dataclass(frozen=True)
 class CheckedTeacher:
@@ -37,6 +39,13 @@ class CheckedTeacher:
 def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
     """Fetch all weights and load each teacher on the CPU, so that a mistake stops the job at once."""
     return [_check(teacher) for teacher in settings.parsed_pool()]
+
+
+def wants_gpu(teachers: Sequence[CheckedTeacher]) -> bool:
+    """Whether to run one actor per GPU. Beside CPU teachers, a small network is not worth idling the cores."""
+    able = [teacher for teacher in teachers if teacher.can_use_gpu]
+    large = [each for each in able if not each.weights or each.weights.stat().st_size > _SMALL_NETWORK_BYTES]
+    return bool(large) or 0 < len(able) == len(teachers)
 
 
 def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str) -> list[str]:

@@ -13,7 +13,8 @@ import pseudotrack
 from pseudotrack.errors import PseudotrackError, UsageError
 from tests.pipeline.footage import SMALL, as_options, content, sliding_video, sliding_videos
 
-SETTINGS = SMALL | {"teachers.per_clip": 2, "teachers.cycle_error": True}
+QUICK = SMALL | {"teachers.pool": ["flow_warp", "lucas_kanade"]}
+SETTINGS = QUICK | {"teachers.cycle_error": True}
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,7 @@ def test_one_actor_and_other_units_give_the_same_samples(labelled, tmp_path):
 def test_videos_that_come_change_and_go_and_a_shard_that_is_cut(labelled, tmp_path, cli):
     videos, dataset = tmp_path / "videos", tmp_path / "dataset"
     shutil.copytree(labelled[0], videos)
-    pseudotrack.label(videos, dataset, SMALL)
+    pseudotrack.label(videos, dataset, QUICK)
     before = content(dataset)
     (videos / "video0.mp4").unlink()
     sliding_video(videos / "video1.mp4", seed=1)
@@ -76,12 +77,12 @@ def test_videos_that_come_change_and_go_and_a_shard_that_is_cut(labelled, tmp_pa
     cut = dataset / next(row["shard"] for row in index if row["source"].endswith("video2.mp4"))
     os.truncate(cut, 10240)
     assert cut.name in cli("verify", dataset, status=1).stdout
-    assert pseudotrack.label(videos, dataset, SMALL)["clips"] == 10
+    assert pseudotrack.label(videos, dataset, QUICK)["clips"] == 10
     after = content(dataset)
     assert before.items() <= after.items()
 
     os.utime(videos / "video2.mp4", (0, 0))  # a new date is not a new video
-    pseudotrack.label(videos, dataset, SMALL)
+    pseudotrack.label(videos, dataset, QUICK)
     assert content(dataset) == after
     assert json.loads(cli("status", dataset, "--json").stdout)["changed"] == []
 
@@ -96,7 +97,7 @@ def test_a_dry_run_estimates_and_writes_nothing(labelled, tmp_path):
 def test_a_job_that_labels_nothing_says_why(tmp_path):
     (tmp_path / "a.mp4").touch()
     with pytest.raises(PseudotrackError, match=r"Nothing was labelled.*a\.mp4: empty"):
-        pseudotrack.label(tmp_path / "a.mp4", tmp_path / "dataset", SMALL)
+        pseudotrack.label(tmp_path / "a.mp4", tmp_path / "dataset", QUICK)
 
 
 @pytest.mark.parametrize(

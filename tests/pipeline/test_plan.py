@@ -15,7 +15,7 @@ from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.pipeline.nodes import Staffing, staffing
 from pseudotrack.pipeline.plan import WITHDRAWN, pending_units, update_plan
 from pseudotrack.pipeline.source import Catalog, Source
-from pseudotrack.teachers.pool import draw_teachers
+from pseudotrack.teachers.pool import check_teachers, draw_teachers, wants_gpu
 
 RECIPE = load_recipe({"shards.videos": 2})
 
@@ -97,3 +97,10 @@ def test_a_web_address_is_the_same_video_under_a_new_signature():
         found.add(f"https://host/get?{query}")
     first, signed_again, second, plain = (source.name for source in found.sources)
     assert first == signed_again != second != plain == "https://host/get"
+
+
+@pytest.mark.parametrize(
+    ("pool", "wanted"), [(["tiny"], True), (["flow_warp"], False), (["flow_warp", "tiny"], False)]
+)
+def test_the_default_pool_keeps_every_core_busy_on_a_machine_with_a_gpu(pool, wanted):
+    assert wants_gpu(check_teachers(load_recipe({"teachers.pool": pool}).teachers)) == wanted
