@@ -1,5 +1,6 @@
 """Small real video files whose frames carry their own number."""
 
+import os
 import struct
 from fractions import Fraction
 
@@ -67,6 +68,9 @@ def encode(
             )
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
+    if codec == "libsvtav1" and hasattr(os, "sched_setscheduler"):
+        # As root, SVT-AV1 makes its caller real-time, and every later test would starve the machine.
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return path
 
 

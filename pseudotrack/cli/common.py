@@ -25,11 +25,13 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 
 def tracker_options(trackers: list[str], weights: list[str], options: list[str]) -> dict[str, dict[str, Any]]:
     """What `load_tracker` is given for each tracker, from `--weights` and `--option`."""
+    from pseudotrack.configs.loading import parse_value
+
     chosen: dict[str, dict[str, Any]] = {name: {} for name in trackers}
     for entry in options:
         owner = next((name for name in trackers if entry.startswith(f"{name}:")), "")
         key, _, text = entry.removeprefix(f"{owner}:").partition("=")
-        value = text if key == "weights" else _value(text)
+        value = text if key == "weights" else parse_value(key, text)
         if value in (None, "") or not key.isidentifier() or key == "name":
             raise UsageError(
                 f"--option takes KEY=VALUE, or TRACKER:KEY=VALUE for one of those given, not {entry!r}."
@@ -47,19 +49,6 @@ def tracker_options(trackers: list[str], weights: list[str], options: list[str])
 def show(result: dict[str, Any], summary: str, as_json: bool) -> None:
     """Print a command's result, for a program or for a person."""
     print(json.dumps(_without_nan(result), indent=2) if as_json else redact(summary))
-
-
-def _value(text: str) -> Any:
-    """YAML in which 1e-3 is a number and nothing is a date. None if it cannot be read."""
-    from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
-    from yaml import YAMLError
-
-    try:
-        parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
-    except (YAMLError, OmegaConfBaseException):
-        return None
-    return parsed["value"]
 
 
 def _without_nan(value: Any) -> Any:

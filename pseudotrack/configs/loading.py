@@ -58,9 +58,12 @@ def public_form(value: Any) -> Any:
     return storage.redact(value) if isinstance(value, str | os.PathLike) else value
 
 
-def parse_value(text: str) -> Any:
+def parse_value(key: str, text: str) -> Any:
     """YAML as recipes have it, in which `5e-1` is a number."""
-    return cast(dict, OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+    try:
+        return cast(dict, OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+    except (yaml.YAMLError, OmegaConfBaseException):
+        raise UsageError(f"Wrong value for {key}: {text!r} is not valid YAML.") from None
 
 
 def _settings(config: Config, parents: tuple[str, ...] = ()) -> list[tuple[str, Any]]:
@@ -119,10 +122,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     key, equals, text = override.partition("=")
     if not equals:
         raise UsageError(f"--set takes key=value, not {override!r}.")
-    try:
-        return key.strip(), parse_value(text)
-    except (yaml.YAMLError, ValueError, OmegaConfBaseException):
-        raise UsageError(f"Wrong value for {key}: {text!r} is not valid YAML.") from None
+    return key.strip(), parse_value(key, text)
 
 
 def _assign(merged: DictConfig, key: str, value: Any) -> None:

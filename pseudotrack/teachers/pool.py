@@ -42,7 +42,7 @@ def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
 
 
 def wants_gpu(teachers: Sequence[CheckedTeacher]) -> bool:
-    """Whether to run one actor per GPU. Beside CPU teachers, a small network is not worth idling the cores."""
+    """Whether to run one actor per GPU. Beside CPU teachers, a small network is not worth idle cores."""
     able = [teacher for teacher in teachers if teacher.can_use_gpu]
     large = [each for each in able if not each.weights or each.weights.stat().st_size > _SMALL_NETWORK_BYTES]
     return bool(large) or 0 < len(able) == len(teachers)
