@@ -31,10 +31,9 @@ class Framing:
 
     def _resize(self, frames: Tensor) -> Tensor:
         images = frames.permute(0, 3, 1, 2)
+        # The official wrapper does not round to bytes, and only the CPU has a kernel for them.
         if self.align_corners or not frames.is_cpu:
-            images = (
-                images.float()
-            )  # only the CPU has a kernel for bytes, and the official wrapper does not round
+            images = images.float()
         resized = F.interpolate(
             images,
             self.working,

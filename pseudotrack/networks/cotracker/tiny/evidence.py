@@ -47,7 +47,7 @@ def _towards_query(values: Tensor, elapsed: Tensor) -> Tensor:
 
 
 def read_motion(xy: Tensor, elapsed: Tensor) -> Tensor:
-    """(B, N, T, MOTION_EVIDENCE): the steps into and out of each frame, their difference, and nearness to the query."""
+    """(B, N, T, MOTION_EVIDENCE): the steps into and out of a frame, their change, the query's nearness."""
     before = xy.diff(dim=2, prepend=xy[:, :, :1])
     after = xy.diff(dim=2, append=xy[:, :, -1:])
     later = (elapsed >= 0)[..., None]
