@@ -31,10 +31,7 @@ from pseudotrack.student.run_folder import RunFolder
 CONTROL = "student.synthetic_share=1"
 # Both sides of each choice. The side that the recipe already takes is not run again.
 ABLATIONS = {
-    "teachers": [
-        "teachers.pool=[flow_warp] teachers.per_clip=1",
-        "teachers.pool=[flow_warp,lucas_kanade] teachers.per_clip=2",
-    ],
+    "teachers": ["teachers.pool=[flow_warp]", "teachers.pool=[flow_warp,lucas_kanade]"],
     "queries": ["queries.sampler=sift", "queries.sampler=uniform queries.moving_share=0"],
     "head": ["student.freeze_visibility=true", "student.freeze_visibility=false"],
     "augmentation": ["student.augment=true", "student.augment=false"],

@@ -29,10 +29,10 @@ class Tuning(NamedTuple):
 class TrainingSettings:
     """What `student` and `pretrain` have in common."""
 
-    FOR_TINY: ClassVar[Tuning] = Tuning("muon", 2, 0.05, 3e-4)
+    FOR_TINY: ClassVar[Tuning] = Tuning("muon", 2, 0.05, 1e-3)
     FOR_COTRACKER3: ClassVar[Tuning] = Tuning("adamw", 4, 1.0, 5e-5)
 
-    steps: int = setting(1000, "Optimiser steps.", least=1)
+    steps: int = setting(300, "Optimiser steps.", least=1)
     workers: int = setting(1, "Training processes. Several run as DDP under Ray Train.", least=1)
     batch_size: int = setting(1, "Clips in one forward pass of one worker.", least=1, most=4096)
     accumulation: int = setting(1, "Forward passes of each worker in one step.", least=1)
