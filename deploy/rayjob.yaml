@@ -13,6 +13,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    authOptions: {mode: token}  # Ray will not start without a token; KubeRay makes one
     headGroupSpec:
       rayStartParams:
         num-cpus: "0"  # the head only drives

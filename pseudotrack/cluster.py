@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 import shutil
 import signal
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -16,6 +18,7 @@ from pseudotrack.errors import UsageError
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
 _FAIR_SHARE = {"RAY_worker_niceness": "0"}  # at Ray's default, workers starve beside other programs
+_CONNECT_SECONDS = 20
 _OBJECT_STORE_BYTES = 2 << 30
 
 
@@ -37,6 +40,7 @@ def ray_session(address: str | None, min_cpus: int = 1) -> Iterator[bool]:
     Yields whether it is private, and so confined to this machine.
     """
     address = address or os.environ.get("RAY_ADDRESS")
+    address = None if address == "local" else address  # Ray's own word for a new one
     with ExitStack() as stack:
         stack.enter_context(
             mock.patch.dict(os.environ, _QUIET if address else _QUIET | _LOOPBACK_ONLY | _FAIR_SHARE)
@@ -72,8 +76,12 @@ def _join(address: str) -> None:
     import ray
 
     try:
+        if host_and_port := re.fullmatch(
+            r"([\w.-]+):(\d{1,5})", address
+        ):  # or Ray would try for many minutes
+            socket.create_connection((host_and_port[1], int(host_and_port[2])), _CONNECT_SECONDS).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UsageError(f"Cannot join the Ray cluster at {address} (cluster.address): {error}") from None
 
 

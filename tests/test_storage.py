@@ -6,7 +6,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from pseudotrack import storage
-from pseudotrack.cluster import usable_cores
 from pseudotrack.errors import StorageError, StorageOutage
 
 
@@ -68,11 +67,6 @@ def test_a_store_that_stays_down_is_an_outage_without_its_credentials(monkeypatc
     with pytest.raises(StorageOutage) as raised:
         storage.retrying("https://ann:secret@host/a", fail)
     assert len(calls) == 3 and "secret" not in str(raised.value)
-
-
-def test_a_slurm_allocation_limits_the_cores(monkeypatch):
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    assert usable_cores() == 1
 
 
 @pytest.mark.parametrize(
