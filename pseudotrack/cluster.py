@@ -76,9 +76,8 @@ def _join(address: str) -> None:
     import ray
 
     try:
-        if host_and_port := re.fullmatch(
-            r"([\w.-]+):(\d{1,5})", address
-        ):  # or Ray would try for many minutes
+        # Where nothing listens, Ray would keep trying for many minutes.
+        if host_and_port := re.fullmatch(r"([\w.-]+):(\d{1,5})", address):
             socket.create_connection((host_and_port[1], int(host_and_port[2])), _CONNECT_SECONDS).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:

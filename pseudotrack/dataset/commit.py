@@ -5,7 +5,7 @@ from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.dataset import layout, shard
-from pseudotrack.dataset.records import read_records
+from pseudotrack.dataset.records import read_record
 from pseudotrack.dataset.shard import DamagedShard, UnitContent
 
 
@@ -44,7 +44,7 @@ def adopt(url: str, unit: int) -> bool:
 
 def restamp(url: str, unit: int) -> None:
     """After a shard with a new date has turned out whole."""
-    for record in read_records(url, [unit]).values():
+    if record := read_record(url, unit):
         storage.write_bytes(storage.join(url, layout.record_name(unit)), _stamped(url, unit, record))
 
 
@@ -63,7 +63,7 @@ def _record_tar(url: str, content: UnitContent, tar: bytes) -> None:
     unit = content.unit
     record = _stamped(url, unit, shard.record_of(content, tar))
     if not storage.publish(storage.join(url, layout.record_name(unit)), record):
-        winner = read_records(url, [unit]).get(unit)
+        winner = read_record(url, unit)
         # An attempt without clips came first, so the unit's videos may be in another unit by now.
         if winner and not winner["clips"]:
             storage.remove(storage.join(url, layout.shard_name(unit)))

@@ -45,7 +45,7 @@ def read_index(url: str, summaries: Records) -> pa.Table:
     while batch := list(islice(missing, _RECORDS_AT_ONCE)):
         rows = [
             {**row, "shard": layout.shard_name(unit), "shard_sha256": record["sha256"]}
-            for unit, record in read_records(url, batch).items()
+            for unit, record in read_records(url, batch)
             for row in record["rows"]
         ]
         tables.append(pa.Table.from_pylist(rows, SCHEMA))

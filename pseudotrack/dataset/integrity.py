@@ -8,7 +8,7 @@ from typing import Any
 from pseudotrack import storage
 from pseudotrack.dataset import layout, shard
 from pseudotrack.dataset.commit import adopt, restamp, set_aside
-from pseudotrack.dataset.records import Records, read_records, read_summaries
+from pseudotrack.dataset.records import Records, read_record, read_summaries
 from pseudotrack.errors import StorageError
 from pseudotrack.progress import progress, say
 
@@ -51,8 +51,9 @@ def recover(url: str) -> Records:
         if unit in marked or summary["shard_stamp"] != stamps.get(unit)
     ]
     unreadable = layout.numbered_files(url, layout.RECORDS, ".json").keys() - summaries.keys()
-    for unit in unreadable - read_records(url, unreadable).keys():
-        storage.remove(storage.join(url, layout.record_name(unit)))
+    for unit in unreadable:
+        if not read_record(url, unit):  # rather than just written by another driver
+            storage.remove(storage.join(url, layout.record_name(unit)))
     for unit in unrecorded:
         adopt(url, unit)
     with progress("Checking changed shards", len(doubtful), "shards") as advance:

@@ -1,8 +1,9 @@
 """What is committed. The records are the truth; `summaries.json` only saves reading them one by one."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from pseudotrack import storage
@@ -13,24 +14,23 @@ Records = dict[int, dict[str, Any]]
 _CONCURRENT_REQUESTS = 32
 
 
-def read_records(url: str, units: Iterable[int]) -> Records:
-    """Whole records. One that is missing or unreadable is left out: its unit is then not committed."""
+def read_record(url: str, unit: int) -> dict[str, Any] | None:
+    """None if it is missing or unreadable: the unit is then not committed."""
+    try:
+        record = json.loads(storage.read_bytes(storage.join(url, layout.record_name(unit))))
+    except (FileNotFoundError, ValueError):
+        return None
+    return (
+        record if isinstance(record, dict) and {"sha256", "rows", "fingerprints"} <= record.keys() else None
+    )
 
-    def read(unit: int) -> dict[str, Any] | None:
-        try:
-            record = json.loads(storage.read_bytes(storage.join(url, layout.record_name(unit))))
-        except (FileNotFoundError, ValueError):
-            return None
-        return (
-            record
-            if isinstance(record, dict) and {"sha256", "rows", "fingerprints"} <= record.keys()
-            else None
-        )
 
+def read_records(url: str, units: Iterable[int]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The readable ones among these. They come as a stream, since all of them hold the whole index."""
     units = list(units)
     with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
-        records = map(read, units) if storage.is_local(url) else pool.map(read, units)
-        return {unit: record for unit, record in zip(units, records, strict=True) if record}
+        records = (map if storage.is_local(url) else pool.map)(partial(read_record, url), units)
+        yield from ((unit, record) for unit, record in zip(units, records, strict=True) if record)
 
 
 def read_summaries(url: str) -> Records:
@@ -42,7 +42,7 @@ def read_summaries(url: str) -> Records:
         saved = {}
     summaries = {unit: saved[str(unit)] for unit in stamps if str(unit) in saved}
     summaries = {unit: summary for unit, summary in summaries.items() if summary["stamp"] == stamps[unit]}
-    for unit, record in read_records(url, stamps.keys() - summaries.keys()).items():
+    for unit, record in read_records(url, stamps.keys() - summaries.keys()):
         del record["rows"], record["fingerprints"]
         summaries[unit] = {**record, "stamp": stamps[unit]}
     return dict(sorted(summaries.items()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.plans import Entry, Plan, extend_plan, read_plan
-from pseudotrack.dataset.records import Records, read_records
+from pseudotrack.dataset.records import Records, read_record
 from pseudotrack.pipeline.catalog import Catalog, Source
 from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.seeds import generator
@@ -100,6 +100,6 @@ def _if_only_touched(url: str, entry: Entry | None, source: Source) -> Entry | N
     """A labelled video with a new date but the same content stays in its unit, under its new version."""
     if entry is None or entry.unit is None:
         return None
-    record = read_records(url, [entry.unit]).get(entry.unit)
+    record = read_record(url, entry.unit)
     labelled = record and record["fingerprints"].get(source.name)
     return entry._replace(version=source.version) if labelled and labelled == fingerprint(source) else None
