@@ -38,7 +38,7 @@ def describe_training(summary: dict[str, Any]) -> str:
     terms = "" if summary["commercial_use"] else ", not for commercial use"
     return "\n".join(
         [
-            f"{summary['steps']} steps on {summary['samples']} clips. Loss {first:.3f} -> {last:.3f}.",
+            f"{summary['steps']} steps on {summary['samples']} samples. Loss {first:.3f} -> {last:.3f}.",
             f"Time: {times}. Bottleneck: {summary['bottleneck']}.",
             f"Student: {summary['student']} ({summary['licence']}{terms})",
             summary["verdict"],

@@ -65,7 +65,11 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 
 def read_parquet(url: str) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(storage.read_bytes(url)), page_checksum_verification=True).read()
+    # On this thread only: one of Arrow's that lets go of our bytes while Python exits aborts the process.
+    file = pq.ParquetFile(
+        pa.BufferReader(storage.read_bytes(url)), pre_buffer=False, page_checksum_verification=True
+    )
+    return file.read(use_threads=False)
 
 
 def _saved_index(url: str) -> pa.Table:

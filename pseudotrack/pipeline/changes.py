@@ -25,14 +25,14 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
     changed: list[str] = []
     gone: list[str] = []
     listing = cache(_listing_if_allowed)
-    for name, entry in sorted(plan.by_source().items()):
+    for name, entry in plan.by_source().items():
         # Without a version there is nothing to compare. Web addresses are stored without credentials.
         if entry.version and not name.startswith("http"):
             with suppress(PermissionError):
                 version = _current_version(name, entry.version, listing)
                 if version != entry.version:
                     (changed if version else gone).append(name)
-    return {**tally(description, plan, read_summaries(url)), "changed": changed, "gone": gone}
+    return {**tally(description, plan, read_summaries(url)), "changed": sorted(changed), "gone": sorted(gone)}
 
 
 def fingerprint(source: Source) -> str | None:

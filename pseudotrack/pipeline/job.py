@@ -51,6 +51,9 @@ def label(
     writer.create(url, description)
     try:
         plan = _label_pending(url, plan, inputs, recipe, teachers, retry_failed)
+    except KeyboardInterrupt:
+        say("Stopped. The same command resumes.")
+        raise
     except StorageError:
         raise
     except PseudotrackError:

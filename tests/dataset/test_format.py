@@ -1,6 +1,8 @@
 import io
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -115,3 +117,11 @@ def test_what_is_not_our_dataset_is_named_as_such(dataset):
     (dataset / "dataset.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(PseudotrackError, match="newer pseudotrack"):
         pseudotrack.open_dataset(dataset)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to pin a process to one core")
+def test_a_quick_exit_after_reading_parquet_does_not_abort(dataset, cli):
+    """With Arrow's threads in use, about one such call in four did."""
+    shutil.rmtree(dataset / "records")
+    for _ in range(8):
+        cli("status", dataset, preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))

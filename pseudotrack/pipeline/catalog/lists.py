@@ -121,12 +121,15 @@ def _parquet_rows(url: str) -> Iterator[Row]:
     name = storage.redact(url)
     try:
         with storage.open_ranged(url) as file:
-            parquet = pq.ParquetFile(file)
+            # Without Arrow's threads, which abort the process if they hold our file while Python exits.
+            parquet = pq.ParquetFile(file, pre_buffer=False)
             header = parquet.schema_arrow.names
             places = tables.find_columns(header, _PATH | _EXTRAS, name)
             if "path" not in places:
                 raise UsageError(f"{name} needs a column called path or url. It has {', '.join(header)}.")
-            for batch in parquet.iter_batches(columns=[header[place] for place in places.values()]):
+            for batch in parquet.iter_batches(
+                columns=[header[place] for place in places.values()], use_threads=False
+            ):
                 cells = {
                     key: batch[header[at]].cast(pa.string()).fill_null("").to_pylist()
                     for key, at in places.items()
