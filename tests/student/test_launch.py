@@ -19,12 +19,20 @@ from tests.student.small import arguments, recipe, same, weights
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds its child processes through /proc")
 
+# What `ip link set lo up` does, on machines that have no `ip`. Then it runs its arguments.
+LOOPBACK_UP = """
+import fcntl, os, socket, struct, sys
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
 
 @cache
 def loopback_only():
     """A command prefix for a network namespace of its own: torch's rendezvous listens on every interface."""
     for flags in ("-n", "-rn"):
-        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        prefix = ["unshare", flags, sys.executable, "-c", LOOPBACK_UP]
         with suppress(FileNotFoundError):
             if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
                 return prefix
