@@ -67,19 +67,24 @@ def score(weights: Path, data: str, out: Path) -> VideoScores:
     return json.loads(saved.read_text())
 
 
+def cells(scores: VideoScores, baseline: VideoScores, videos: list[str]) -> str:
+    changes = compare({video: scores[video] for video in videos}, baseline)
+    texts = []
+    for figure in COMPARED:
+        mean = f"{np.nanmean([scores[video][figure] for video in videos]):.1f}"
+        interval = " ({low:+.1f} to {high:+.1f})" if np.isfinite(changes[figure]["low"]) else ""
+        change = ("{difference:+.1f}" + interval).format(**changes[figure])
+        texts.append(mean if scores is baseline else f"{mean}, {change}")
+    return " | ".join(texts)
+
+
 def rows(name: str, scores: VideoScores, start: VideoScores) -> list[str]:
     videos = sorted(scores)
-    lines = []
-    for part, chosen in {"all": videos, "half A": videos[::2], "half B": videos[1::2]}.items():
-        changes = compare({video: scores[video] for video in chosen}, start)
-        cells = []
-        for figure in COMPARED:
-            cell = f"{np.nanmean([scores[video][figure] for video in chosen]):.1f}"
-            interval = " ({low:+.1f} to {high:+.1f})" if np.isfinite(changes[figure]["low"]) else ""
-            change = ("{difference:+.1f}" + interval).format(**changes[figure])
-            cells.append(cell if scores is start else f"{cell}, {change}")
-        lines.append(f"| {name if part == 'all' else ''} | {part} | {' | '.join(cells)} |")
-    return lines
+    return [
+        f"| {name} | all | {cells(scores, start, videos)} |",
+        f"| | half A | {cells(scores, start, videos[::2])} |",
+        f"| | half B | {cells(scores, start, videos[1::2])} |",
+    ]
 
 
 def main() -> None:
@@ -117,10 +122,15 @@ def main() -> None:
         run = fine_tune(options.unlabelled, options.out, recipe)
         say(f"{name}: {run}, labelled and trained in {(time.monotonic() - began) / 60:.1f} min")
         start = score(Path(RunFolder(run).snapshot(0)), options.labelled, options.out)
+        scores = score(run / "student.safetensors", options.labelled, options.out)
+        lines = rows(name, scores, start)
         if name == "fine-tuned":
             table += rows("start", start, start)
-        table += rows(name, score(run / "student.safetensors", options.labelled, options.out), start)
-        say("\n".join(table[-3:]))
+            unvaried = scores
+        else:
+            lines.append(f"| | all, against fine-tuned | {cells(scores, unvaried, sorted(scores))} |")
+        say("\n".join(lines))
+        table += lines
     print("\n".join(table))
 
 
