@@ -2,10 +2,12 @@ import cv2
 import numpy as np
 import pytest
 
+from pseudotrack import pretrain
 from pseudotrack.errors import UsageError
 from pseudotrack.seeds import generator
 from pseudotrack.student import kubric
 from pseudotrack.student.kubric import Kubric
+from tests.student.small import CHEAP, same, weights
 
 FRAMES = 12
 
@@ -63,3 +65,11 @@ def test_wrong_folders_are_refused_with_the_cause(folder):
     np.save(folder / "0007" / "0007.npy", {"coords": print})
     with pytest.raises(UsageError, match="only plain data"):
         Kubric(folder)
+
+
+def test_pretrain_learns_from_the_folder(folder, tmp_path_factory):
+    run = tmp_path_factory.mktemp("run")
+    settings = {**CHEAP, "size": "debug", "height": 48, "width": 48, "steps": 3, "kubric": str(folder)}
+    summary = pretrain(run, {"pretrain": settings})
+    assert summary["steps"] == 3 and all(point["loss"] > 0 for point in summary["loss_curve"])
+    assert not same(weights(run), weights(run, "snapshots/step-000000.safetensors"))
