@@ -1,5 +1,8 @@
 """From RGB-D footage on disk to 3D labels in a dataset."""
 
+import os
+from unittest import mock
+
 import cv2
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from pseudotrack.scenes.rooms import Room
 from pseudotrack.seeds import generator
 
 FPS = 30
+POINTS = 400  # enough for some to fall on the moving boxes
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +42,11 @@ def labelled(room, tmp_path_factory):
 
     out = tmp_path_factory.mktemp("dataset")
     clips = {"frames": 8, "height": 96, "width": 128, "per_video": 1}
-    config = {"clips": clips, "queries.count": 64, "teachers.pool": ["flow_warp"], "cluster.actors": 1}
-    status = pseudotrack.label(folder, out, config)
-    return status, {sample.source.rpartition("/")[2]: sample for sample in pseudotrack.open_dataset(out)}
+    config = {"clips": clips, "queries.count": POINTS, "teachers.pool": ["flow_warp"], "cluster.actors": 1}
+    # Crops and queries follow a video's name, which must not hold a folder that differs in every run.
+    with mock.patch("pseudotrack.pipeline.source._name", os.path.basename):
+        status = pseudotrack.label(folder, out, config)
+    return status, {sample.source: sample for sample in pseudotrack.open_dataset(out)}
 
 
 def true_tracks(room, sample):
@@ -53,7 +59,7 @@ def true_tracks(room, sample):
 def test_static_points_stay_still_in_the_world_while_the_camera_moves(room, labelled, name):
     sample = labelled[1][name]
     tracks, static = sample.labels["flow_warp"], ~true_tracks(room, sample).dynamic[0]
-    at_query = tracks.xyz[sample.queries[:, 0].astype(int), np.arange(64)]
+    at_query = tracks.xyz[sample.queries[:, 0].astype(int), np.arange(POINTS)]
     drift = np.linalg.norm(tracks.xyz - at_query, axis=-1)[:, static]
     in_camera = np.linalg.norm(np.ptp(sample.geometry.to_camera(at_query[None]), axis=0), axis=-1)
     assert np.median(in_camera) > 0.2
