@@ -18,6 +18,7 @@ class Container:
     def __init__(self, file: BinaryIO) -> None:
         self._demuxer = demuxer = Demuxer(file)
         self.fps, self.pixel_aspect = demuxer.fps, demuxer.stream.sample_aspect_ratio
+        self.checksum = demuxer.checksum
         self._origin: int | None = None  # the first frame's stamp
         self._latest: Decoded | None = None  # what came out of the cursor last
         self._cursor: Iterator[Decoded] = iter(())

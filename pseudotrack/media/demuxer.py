@@ -1,5 +1,6 @@
 """A video file's packets with stamps that can be trusted, and the way to any stamp, without decoding."""
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice, pairwise
@@ -33,6 +34,7 @@ class Demuxer:
         decodable = dropwhile(lambda packet: not packet.is_keyframe, filter(None, self.packets()))
         head = list(islice(decodable, LONGEST_REORDERING))
         self.is_empty = not head
+        self.checksum = zlib.crc32(b"".join(map(bytes, head)), self._container.size or 0)
         # Some files stamp their packets in the order of decoding, whatever the order of display.
         same_order = self.stream.codec_context.has_b_frames and all(p.pts == p.dts for p in head)
         self.by_dts = bool(self._counted or same_order or self._format.name in ("avi", "asf"))

@@ -2,8 +2,10 @@
 
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 
 import av
 import numpy as np
@@ -32,6 +34,14 @@ class Video:
         self._display = Display(reader.first, reader.pixel_aspect, self._samples())
         self.size: Size = self._display.size  # upright, with square pixels
         self.stored_size: Size = reader.first.height, reader.first.width
+
+    @cached_property
+    def signature(self) -> str:
+        """Eight hex digits from how the video begins and how long it is, and not from its name or date."""
+        reader = self._reader
+        if isinstance(reader, Container):  # its packets, since decoders round differently on other processors
+            return f"{reader.checksum:08x}"
+        return f"{zlib.crc32(self.rgb(reader.first).data, len(reader.frame_times())):08x}"
 
     def frames(self, size: Size | None = None, start: float = 0.0) -> Iterator[tuple[float, np.ndarray]]:
         """(seconds, (H, W, 3) uint8 RGB) for each frame from `start` on, resized edge to edge to `size`.

@@ -1,9 +1,6 @@
 """One video to its clips and queries: all of labelling that comes before a teacher. No torch, no Ray."""
 
-import hashlib
-import re
 import time
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +13,7 @@ from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.video import MAX_BYTES, Video, open_video
 from pseudotrack.pipeline.clips import curation, framing
 from pseudotrack.pipeline.clips.drafts import TOO_SHORT, Draft, fill
+from pseudotrack.pipeline.clips.keys import sample_key
 from pseudotrack.pipeline.clips.queries import choose_queries, read_mask
 from pseudotrack.pipeline.clips.samplers import SAMPLERS
 from pseudotrack.pipeline.source import Source
@@ -80,15 +78,6 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     return prepared
 
 
-def sample_key(source: Source, number: int) -> str:
-    """Such as `dog-walk_5f1c0e7a9b3d2c41_0002`."""
-    stem = re.sub(r"\.\w{1,5}$", "", source.name.rpartition("/")[2])
-    plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode().lower()
-    slug = "-".join(re.findall("[a-z0-9]+", plain))[:40] or "video"
-    digest = hashlib.sha256(f"{source.name}\0{source.version}".encode()).hexdigest()
-    return f"{slug}_{digest[:16]}_{number:04d}"
-
-
 class _Cutter:
     """Tries each of a video's clips at a few places, until it has one that is worth labelling."""
 
@@ -128,7 +117,7 @@ class _Cutter:
         return self._prepared
 
     def _rng(self, *purpose: str | int) -> np.random.Generator:
-        return generator(self._recipe.seed, self._source.name, *purpose)
+        return generator(self._recipe.seed, self._video.signature, *purpose)
 
     def _draft(self, number: int, attempt: int) -> Draft:
         settings, rng = self._recipe.clips, self._rng("clip", number, attempt)
@@ -156,7 +145,7 @@ class _Cutter:
             self._reasons[number] = "too few queries"
             return
         placement = Placement(self._video.size, self._resized, draft.window[0].start, draft.window[1].start)
-        key = sample_key(self._source, number)
+        key = sample_key(self._source, self._video.signature, number)
         self._samples[number] = Sample(key, self._source.name, crops, times, placement, queries)
         self._kept.append((draft, thumbnails))
 

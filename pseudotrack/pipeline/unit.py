@@ -13,6 +13,7 @@ from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.errors import BadVideo, StorageError
 from pseudotrack.pipeline.catalog import Source
 from pseudotrack.pipeline.changes import fingerprint
+from pseudotrack.pipeline.clips.keys import clip_identity
 from pseudotrack.pipeline.plan import WITHDRAWN, Unit
 from pseudotrack.pipeline.prepare import Prepared, prepare_video
 from pseudotrack.pipeline.tracking import ask
@@ -92,7 +93,7 @@ def _label_clip(
 ) -> Sample:
     settings = recipe.teachers
     labels, cycle_errors = {}, {}
-    for name in draw_teachers(settings.parsed_pool(), settings.drawn, recipe.seed, sample.key):
+    for name in draw_teachers(settings.parsed_pool(), settings.drawn, recipe.seed, clip_identity(sample.key)):
         try:
             with turn(), timing(seconds, f"track {name}"):
                 labels[name] = ask(teachers[name], sample)

@@ -15,7 +15,8 @@ from pseudotrack import storage
 from pseudotrack.configs.loading import load_recipe
 from pseudotrack.errors import UsageError
 from pseudotrack.pipeline.catalog import catalog
-from pseudotrack.pipeline.prepare import prepare_video, sample_key
+from pseudotrack.pipeline.clips.keys import sample_key
+from pseudotrack.pipeline.prepare import prepare_video
 from tests.footage import encode, number, numbered
 from tests.web import serving
 
@@ -45,7 +46,7 @@ def test_videos_among_stray_files(root):
     assert found([f"{root}/*/*.mp4"], root) == (videos[:2], {})
     assert found([f"{root}/de*"], root) == (videos[3:], {})
     assert found([f"{root}/**/*.webm", f"{root}/café [1]*"], root) == (videos[2:], {})
-    keys = {sample_key(source, 0) for source in catalog(root).sources}
+    keys = {sample_key(source, "", 0) for source in catalog(root).sources}
     assert {key.partition("_")[0] for key in keys} == {"take", "cafe-1-v1-2", "x"}
     assert len(keys) == 4 and "." not in "".join(keys)
 
@@ -72,7 +73,7 @@ def test_the_version_follows_the_content(root):
     assert catalog(f"{root}/a.mp4").sources == [pickle.loads(pickle.dumps(before))]
     storage.write_bytes(f"{root}/a.mp4", b"longer than before")
     [after] = catalog(root).sources
-    assert after.name == before.name and sample_key(after, 0) != sample_key(before, 0)
+    assert after.name == before.name and sample_key(after, "", 0) != sample_key(before, "", 0)
 
 
 def test_links(tmp_path):
@@ -183,7 +184,7 @@ def write_tar(path, name, size):
 def test_a_name_in_a_tar_that_is_not_utf8_can_be_stored(tmp_path):
     write_tar(tmp_path / "a.tar", "café.mp4", 10)
     (source,) = catalog(tmp_path).sources
-    assert source.name.endswith(r"a.tar/caf\xe9.mp4") and sample_key(source, 0).startswith("caf")
+    assert source.name.endswith(r"a.tar/caf\xe9.mp4") and sample_key(source, "", 0).startswith("caf")
 
 
 def test_a_tar_that_cannot_be_fetched_spoils_only_itself(tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pseudotrack.configs.loading import load_recipe
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.video import read_video
+from pseudotrack.pipeline.clips.keys import clip_identity
 from pseudotrack.pipeline.prepare import check_settings, prepare_video
 from pseudotrack.pipeline.source import Source
 from tests.footage import encode, number, numbered, panning, texture
@@ -85,15 +86,31 @@ def test_steps_follow_time_and_clips_cover_the_video(tmp_path, fps, steps):
     assert numbers(samples[0])[0] < 150 and numbers(samples[-1])[-1] > 450
 
 
-def test_choices_follow_the_seed_and_the_name_alone(tmp_path):
-    path = encode(tmp_path / "a.mp4", panning(90, (96, 192)))
-    first, again = (prepare(path, version=version).samples for version in "12")
-    for one, other in zip(first, again, strict=True):
-        assert one.key != other.key
+@pytest.mark.parametrize("form", ["file", "images"])
+def test_choices_follow_the_seed_and_the_content_alone(tmp_path, form):
+    def write(name, seed=0):
+        frames = panning(60, (96, 192), seed)
+        if form == "file":
+            return encode(tmp_path / name, frames, format="mp4")
+        (tmp_path / name).mkdir()
+        for t, frame in enumerate(frames):
+            cv2.imwrite(str(tmp_path / name / f"{t}.bmp"), frame)
+        return tmp_path / name
+
+    path = write("a")
+    first, touched, moved = (
+        prepare(path).samples,
+        prepare(path, version="2").samples,
+        prepare(write("b")).samples,
+    )
+    for one, other in zip(first * 2, touched + moved, strict=True):
+        assert one.key != other.key and clip_identity(one.key) == clip_identity(other.key)
         np.testing.assert_array_equal(one.frames, other.frames)
         np.testing.assert_array_equal(one.queries, other.queries)
-    assert len({sample.placement for sample in first}) > 1
-    assert not np.array_equal(first[0].frames, prepare(path, "seed=1").samples[0].frames)
+    placements = [sample.placement for sample in first]
+    assert len(set(placements)) > 1 and len({clip_identity(sample.key) for sample in first}) == len(first)
+    for different in prepare(path, "seed=1"), prepare(write("c", seed=1)):
+        assert [sample.placement for sample in different.samples] != placements
 
 
 def test_portrait_stays_portrait_and_small_videos_are_enlarged(tmp_path):
