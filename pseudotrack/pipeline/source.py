@@ -46,10 +46,9 @@ def local_version(status: os.stat_result) -> str:
 
 def remote_version(info: Mapping[str, Any]) -> str:
     """`size#hash` where the store hashes content, as S3 and GCS do, and otherwise `size@stamp`."""
-    digest = info.get("md5Hash") or ("StorageClass" in info and info.get("ETag"))
-    marks = map(info.get, ("ETag", "etag", "mtime", "updated", "created", "Last-Modified"))
-    stamp = next(filter(None, marks), "")
-    return f"{info.get('size')}{'#' if digest else '@'}{digest or stamp}".replace('"', "")
+    size, _, mark = storage.stamp(info).partition(":")
+    digest = info.get("md5Hash") or ("StorageClass" in info and mark)
+    return f"{size}#{digest}" if digest else f"{size}@{mark}"
 
 
 def _name(url: str) -> str:

@@ -104,7 +104,9 @@ def heavy_video(tmp_path_factory):
 def test_a_remote_video_is_read_by_range(heavy_video, bucket, monkeypatch):
     storage.write_bytes(f"{bucket}/a.avi", heavy_video.read_bytes())
     fetched, read_bytes = [], storage.read_bytes
-    monkeypatch.setattr(storage, "read_bytes", lambda *a: fetched.append(a[2] - a[1]) or read_bytes(*a))
+    monkeypatch.setattr(
+        storage.ranged, "read_bytes", lambda *a: fetched.append(a[2] - a[1]) or read_bytes(*a)
+    )
     with open_video(f"{bucket}/a.avi") as video:
         assert number(next(video.frames(start=300 / 25))[1]) == 300
     assert 0 < sum(fetched) < heavy_video.stat().st_size / 2
@@ -119,7 +121,7 @@ def test_a_failing_store_is_never_taken_for_a_bad_or_short_video(heavy_video, mo
             raise StorageError("the store is down")
         return read_bytes(*arguments)
 
-    monkeypatch.setattr(storage, "read_bytes", failing)
+    monkeypatch.setattr(storage.ranged, "read_bytes", failing)
     with pytest.raises(StorageError, match="the store is down"):
         read_video(heavy_video)
     assert not capfd.readouterr().err

@@ -23,8 +23,8 @@ def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] 
         before = len(found.sources) + len(found.skipped)
         try:
             _add_input(storage.absolute(given), found)
-        except PermissionError:
-            raise UsageError(f"Access to {storage.redact(given)} is denied.") from None
+        except PermissionError as error:
+            raise UsageError(str(error)) from None
         if len(found.sources) + len(found.skipped) == before:
             raise UsageError(f"There are no videos in {storage.redact(given)}.")
     expand_tars(found)

@@ -31,4 +31,4 @@ sys.addaudithook(_on_event)
 if os.environ.get("BRIEF_RETRIES"):
     from pseudotrack import storage
 
-    storage.RETRY_PAUSES = (0.2,)
+    storage.retries.PAUSES = (0.2,)

@@ -1,0 +1,28 @@
+"""Files on any fsspec URL: atomic writes, create-only publication, retries, and no leaked credentials."""
+
+from pseudotrack.storage.ranged import open_ranged
+from pseudotrack.storage.reading import info, listing, read_bytes, require_empty, stamp
+from pseudotrack.storage.retries import retrying
+from pseudotrack.storage.urls import Url, absolute, filesystem, is_local, join, redact
+from pseudotrack.storage.writing import publish, remove, staged, staged_on_disk, write_bytes
+
+__all__ = [
+    "Url",
+    "absolute",
+    "filesystem",
+    "info",
+    "is_local",
+    "join",
+    "listing",
+    "open_ranged",
+    "publish",
+    "read_bytes",
+    "redact",
+    "remove",
+    "require_empty",
+    "retrying",
+    "staged",
+    "staged_on_disk",
+    "stamp",
+    "write_bytes",
+]

@@ -1,0 +1,45 @@
+"""Waiting out a remote store's passing failures."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import TypeVar
+
+from pseudotrack.errors import StorageError, StorageOutage
+from pseudotrack.storage.failures import definite_answer, in_words, underlying
+from pseudotrack.storage.urls import Url, is_local, redact
+
+Result = TypeVar("Result")
+
+PAUSES = (0.5, 1, 2, 4, 8, 15, 30)  # seconds
+_SILENT_SECONDS = 2
+# The clients of S3 and GCS retry too, for up to a minute at each of our tries.
+_LONGEST_SECONDS = 60
+
+
+def retrying(url: Url, action: Callable[[], Result]) -> Result:
+    """Run one storage call. Definite answers (not found, exists, denied) pass through as `OSError`s.
+
+    Anything else is retried with back-off if the store is remote, and then becomes a `StorageError`.
+    """
+    started, warned = time.monotonic(), False
+    for tries in count():
+        try:
+            return action()
+        except Exception as raised:  # each store's client has its own exception classes
+            error = underlying(url, raised)
+        if answer := definite_answer(url, error):
+            raise answer from None
+        message = redact(f"Storage failed at {url}: {in_words(error)}.")
+        if is_local(url):
+            raise StorageError(message)
+        waited = time.monotonic() - started
+        if tries == len(PAUSES) or (tries and waited > _LONGEST_SECONDS):
+            break
+        if waited > _SILENT_SECONDS and not warned:
+            logging.getLogger(__name__).warning("%s Trying again.", message)
+            warned = True
+        time.sleep(PAUSES[tries] * random.uniform(0.5, 1))
+    raise StorageOutage(message)

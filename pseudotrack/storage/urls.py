@@ -1,0 +1,63 @@
+"""Paths and URLs: their safe and absolute forms, and the filesystem behind each."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pseudotrack.errors import UsageError
+
+Url = str | os.PathLike[str]
+
+_BUCKETS = ("s3://", "s3a://", "gs://", "gcs://")
+_USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@?]*)@")
+_QUERY = re.compile(r"(https?://[^\n?]*)\?(?=\S)[^\s'\"]*|(\w://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+
+
+def redact(text: Url) -> str:
+    """The text with the user, password and query string of every URL in it removed."""
+    return _QUERY.sub(r"\1\2", _USER_INFO.sub("", os.fspath(text)))
+
+
+def is_local(url: Url) -> bool:
+    return "://" not in os.fspath(url).removeprefix("file://")
+
+
+def is_http(url: Url) -> bool:
+    return os.fspath(url).startswith(("http://", "https://"))
+
+
+def absolute(url: Url) -> str:
+    """A form that means the same in every process: an absolute path, or the URL itself."""
+    text = os.fspath(url)
+    if is_local(text):
+        return os.path.abspath(Path(text.removeprefix("file://")).expanduser())  # noqa: PTH100, keeps links
+    return text.rstrip("/")
+
+
+def join(url: Url, *names: str) -> str:
+    return "/".join([absolute(url), *names])
+
+
+def filesystem(url: Url) -> tuple[Any, str]:
+    """The fsspec filesystem of a URL and the path inside it. Listings are never cached: others write too."""
+    import fsspec
+
+    url = absolute(url)
+    if is_local(url):
+        return fsspec.filesystem("file"), url
+    if is_http(url):
+        import aiohttp
+
+        # By default aiohttp ignores the proxy variables, and gives up on any download after five minutes.
+        patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+        return fsspec.filesystem("http", client_kwargs={"timeout": patience, "trust_env": True}), url
+    # To fsspec `::` joins two URLs. After a bucket's name it can only be part of a key.
+    in_bucket = url.startswith(_BUCKETS)
+    try:
+        store, path = fsspec.core.url_to_fs(
+            url.partition("::")[0] if in_bucket else url, use_listings_cache=False
+        )
+    except (ImportError, ValueError) as error:
+        raise UsageError(redact(f"Cannot open {url}: {error}")) from None
+    return store, url.partition("://")[2] if in_bucket else path
