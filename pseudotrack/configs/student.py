@@ -11,6 +11,7 @@ FREE_ON_RESUME = (
     "accumulation",
     "device",
     "activation_checkpointing",
+    "compile",
     "loader_threads",
     "checkpoint_seconds",
 )
@@ -72,6 +73,7 @@ class TrainingSettings:
     )
     huber_delta: float = setting(6.0, "Pixels beyond which the track loss grows linearly.", least=1e-3)
     confidence_radius: float = setting(12.0, "Pixels within which a position counts as right.", least=1e-3)
+    compile: bool = setting(False, "Use `torch.compile`, which is meant for long runs on GPUs.")
     device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
     precision: str = setting(
         "auto",

@@ -1,7 +1,7 @@
 """The blocks that every network here is made of."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import torch
@@ -19,20 +19,53 @@ def blockwise(function: Callable[..., Tensor], *batches: Tensor, item_size: int)
     `item_size` is how many numbers one item takes in the function's largest intermediate.
     """
     count = len(batches[0])
-    most = max(1, (_CPU_BLOCK if batches[0].is_cpu else _GPU_BLOCK) // item_size)
+    most = max(1, (_CPU_BLOCK if is_eager_on_cpu(batches[0]) else _GPU_BLOCK) // item_size)
     if count <= most:
         return function(*batches)
     blocks = zip(*(batch.tensor_split(math.ceil(count / most)) for batch in batches), strict=True)
-    return torch.cat([function(*block) for block in blocks])
+    return concatenated(([function(*block)] for block in blocks), count)[0]
+
+
+def concatenated(blocks: Iterable[Sequence[Tensor]], count: int) -> list[Tensor]:
+    """The blocks' first tensors joined to `count` items, then their second ones, and so on.
+
+    Without autograd each block is copied as it comes, which halves the peak memory of `torch.cat`.
+    """
+    if torch.is_grad_enabled():
+        return [torch.cat(parts) for parts in zip(*blocks, strict=True)]
+    start = 0
+    for block in blocks:
+        if not start:
+            wholes = [torch.empty_like(part[:1].expand(count, *part.shape[1:])) for part in block]
+        for whole, part in zip(wholes, block, strict=True):
+            whole[start : start + len(part)] = part
+        start += len(block[0])
+    return wholes
 
 
 def tanh_gelu(values: Tensor) -> Tensor:
     """GELU in its tanh form. It may overwrite `values`."""
-    if values.requires_grad or not values.is_cpu:
+    if values.requires_grad or not is_eager_on_cpu(values):
         return F.gelu(values, approximate="tanh")
     # As x / (1 + 2^(a x + b x^3)), which PyTorch's CPU kernels compute three times faster than tanh.
     exponent = torch.addcmul(values.new_tensor(_GELU_SLOPE), values, values, value=0.044715 * _GELU_SLOPE)
     return values.div_(exponent.mul_(values).exp2_().add_(1))
+
+
+class Compilable(nn.Module):
+    """A part that runs many times a clip and never waits for the device, so that it compiles to one graph."""
+
+
+def compile_parts(network: nn.Module) -> None:
+    """Fuse the small operations between matrix products. Every size is left open, so lengths may vary."""
+    for part in network.modules():
+        if isinstance(part, Compilable):
+            part.compile(dynamic=True)
+
+
+def is_eager_on_cpu(values: Tensor) -> bool:
+    """Whether it pays to arrange a computation for the CPU's kernels and cache. A compiler does its own."""
+    return values.is_cpu and not torch.compiler.is_compiling()
 
 
 class Mlp(nn.Module):

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 # Numbers gathered at a time. On a CPU they are multiplied while still in the cache.
@@ -24,7 +25,7 @@ def sample_patches(
     """Bilinear patches (B, ..., K, K, C) around xy (B, ..., 2), each in its own frame (B, ...)."""
     rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
     cells = _gather(maps, rows)
-    return _blend(cells if inside is None else cells * inside[..., None], fraction)
+    return _Blend.apply(cells if inside is None else cells * inside[..., None], fraction)
 
 
 def correlate_patches(
@@ -38,7 +39,7 @@ def correlate_patches(
     rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
     templates = templates.flatten(0, -3).to(maps.dtype)
     products = _Products.apply(maps, templates, rows.view(len(templates), -1)).view(*rows.shape, -1)
-    return _blend(products if inside is None else products * inside[..., None], fraction)
+    return _Blend.apply(products if inside is None else products * inside[..., None], fraction)
 
 
 class _Products(torch.autograd.Function):
@@ -65,6 +66,20 @@ class _Products(torch.autograd.Function):
             to_cells = (gradient[block] @ templates[block]).to(to_maps.dtype)
             to_maps.flatten(0, -2).index_add_(0, rows[block].flatten(), to_cells.flatten(0, 1))
         return to_maps.to(maps.dtype), to_templates, None
+
+
+class _Blend(torch.autograd.Function):
+    """The gradient of a blend is the opposite blend, which spares autograd four zero-filled copies."""
+
+    @staticmethod
+    def forward(context: Any, cells: Tensor, fraction: Tensor) -> Tensor:
+        context.save_for_backward(fraction)
+        return _blend(cells, fraction)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (fraction,) = context.saved_tensors
+        return _blend(F.pad(gradient, (0, 0, 1, 1, 1, 1)), 1 - fraction), None
 
 
 def _blocks(maps: Tensor, rows: Tensor) -> Iterator[slice]:

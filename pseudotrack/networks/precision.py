@@ -1,12 +1,16 @@
-"""Choosing the device and the number format that are really fastest here."""
+"""Choosing the device, the number format and the kernels that are really fastest here."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.winograd import use_winograd
+from pseudotrack.networks.layers import compile_parts
+from pseudotrack.networks.strassen import StrassenLinear
+from pseudotrack.networks.winograd import WinogradConv
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
@@ -42,15 +46,36 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
 
 
-def freeze(network: Network, device: torch.device, dtype: torch.dtype) -> Network:
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """By default a GPU rounds the inputs of float32 convolutions to ten bits."""
+    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allowed
+
+
+def freeze(network: Network, device: torch.device, dtype: torch.dtype, compile: bool = False) -> Network:
     """Ready a network for inference alone: its weights are cast once, where autocast would at every call."""
     network.requires_grad_(False).eval().to(device, dtype)
     for parameter in network.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
-    if device.type == "cpu" and dtype == torch.float32:
-        use_winograd(network)
+    if compile:
+        compile_parts(network)
+    elif device.type == "cpu" and dtype == torch.float32:
+        _use_fewer_multiplications(network)
     # Freeing one block just under 32 MB raises the sizes from which glibc hands memory back to the system
     # (mallopt(3), M_MMAP_THRESHOLD). Otherwise every layer's intermediates are paged in anew on a CPU.
     torch.empty(31 << 20, dtype=torch.uint8)
     return network
+
+
+def _use_fewer_multiplications(network: torch.nn.Module) -> None:
+    """Replace the layers that gain by it. Tensor names do not change."""
+    for name, layer in network.named_children():
+        for cheaper in (WinogradConv, StrassenLinear):
+            if cheaper.gains(layer):
+                setattr(network, name, cheaper(layer))  # type: ignore[arg-type]
+        _use_fewer_multiplications(layer)

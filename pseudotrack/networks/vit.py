@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pseudotrack.networks.layers import Mlp, attend, blockwise
+from pseudotrack.networks.layers import Compilable, Mlp, attend, blockwise
 
 HEAD_WIDTH = 64
 # Work is split by the number of tokens, whatever the width: a layer needs many rows to pay for its weights.
@@ -56,7 +56,7 @@ class SelfAttention(nn.Module):
         return self.output(attend(queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2)))
 
 
-class Block(nn.Module):
+class Block(Compilable):
     def __init__(self, width: int, eps: float, layer_scale: bool = False, qk_norm: bool = False) -> None:
         super().__init__()
         self.attention_norm = nn.LayerNorm(width, eps)

@@ -5,15 +5,19 @@ Winograd's F(4 x 4, 3 x 3): a tile of 6 x 6 inputs gives 4 x 4 outputs through 3
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pseudotrack.networks.layers import is_eager_on_cpu
+
 _LEAST_CHANNELS = 64  # with fewer, the transforms cost what the products save
 _LEAST_TILES = 32  # with fewer, reading the fourfold weights does
-_TILES_AT_A_TIME = 256  # stay in the cache
+_AT_A_TIME = 1 << 14  # tiles x channels that stay in the cache
+_ENOUGH_TILES = 128  # to pay for reading the kernels, however wide they are
 
 
 def _evaluation(terms: int) -> Tensor:
@@ -37,30 +41,31 @@ class WinogradConv(nn.Module):
     def __init__(self, direct: nn.Conv2d) -> None:
         super().__init__()
         self.weight, self.bias = direct.weight, direct.bias
-        self._kernels: Tensor | None = None
+
+    @staticmethod
+    def gains(layer: nn.Module) -> bool:
+        return (
+            type(layer) is nn.Conv2d
+            and (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
+            and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
+            and min(layer.in_channels, layer.out_channels) >= _LEAST_CHANNELS
+        )
 
     def forward(self, maps: Tensor) -> Tensor:
         """(B, inputs, H, W) -> (B, outputs, H, W), channels-last."""
         if not _has_enough_tiles(maps):
             return F.conv2d(maps, self.weight, self.bias, padding=1)
-        if self._kernels is None:
-            self._kernels = _transformed(self.weight)
         return _convolve(maps, self._kernels, self.bias)
 
-
-def use_winograd(network: nn.Module) -> None:
-    """Replace the convolutions that gain by it. Tensor names do not change."""
-    for name, layer in network.named_children():
-        if _gains(layer):
-            setattr(network, name, WinogradConv(layer))  # type: ignore[arg-type]
-        else:
-            use_winograd(layer)
+    @cached_property
+    def _kernels(self) -> Tensor:
+        return _transformed(self.weight)
 
 
 def convolve(layer: nn.Module, maps: Tensor) -> Tensor:
     """`layer(maps)` for a layer that is being trained, with Winograd's method both ways where that gains."""
-    plain = maps.is_cpu and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if plain and _gains(layer) and _has_enough_tiles(maps):
+    plain = is_eager_on_cpu(maps) and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if plain and WinogradConv.gains(layer) and _has_enough_tiles(maps):
         return _Trainable.apply(maps, layer.weight, layer.bias)
     return layer(maps)
 
@@ -76,26 +81,14 @@ class _Trainable(torch.autograd.Function):
         maps, weight = context.saved_tensors
         outputs, inputs = weight.shape[:2]
         to_kernels = maps.new_zeros(36, inputs, outputs)
-        for (_, spectra), (_, to_products) in zip(
-            _spectra(maps, _INPUT_TRANSFORM, margin=1),
-            _spectra(gradient, _OUTPUT_TRANSFORM.T, margin=0),
-            strict=True,
-        ):
-            to_kernels.baddbmm_(spectra.mT, to_products)
+        for band in _bands(maps, to_kernels):
+            spectra = _spectra(maps, band, _INPUT_TRANSFORM, margin=1)
+            to_kernels.baddbmm_(spectra.mT, _spectra(gradient, band, _OUTPUT_TRANSFORM.T, margin=0))
         to_weight = (
             (_KERNEL_TRANSFORM.T @ to_kernels.view(36, -1)).view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
         )
         to_maps = _convolve(gradient, _transformed(weight.transpose(0, 1).flip(2, 3)), None)
         return to_maps, to_weight, gradient.sum((0, 2, 3)) if context.needs_input_grad[2] else None
-
-
-def _gains(layer: nn.Module) -> bool:
-    return (
-        type(layer) is nn.Conv2d
-        and (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
-        and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
-        and min(layer.in_channels, layer.out_channels) >= _LEAST_CHANNELS
-    )
 
 
 def _tile_grid(maps: Tensor) -> tuple[int, int]:
@@ -112,22 +105,28 @@ def _transformed(weight: Tensor) -> Tensor:
     return (_KERNEL_TRANSFORM @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, -1, len(weight))
 
 
-def _spectra(maps: Tensor, transform: Tensor, margin: int) -> Iterator[tuple[slice, Tensor]]:
-    """Some rows of tiles at a time, each tile with a margin of pixels, transformed: (36, tiles, channels)."""
-    (count, channels, height, width), (rows, columns) = maps.shape, _tile_grid(maps)
-    padding = (0, 0, margin, 4 * columns + margin - width, margin, 4 * rows + margin - height)
-    side, step = 4 + 2 * margin, max(1, _TILES_AT_A_TIME // (count * columns))
-    tiles = F.pad(maps.permute(0, 2, 3, 1), padding).unfold(1, side, 4).unfold(2, side, 4)
-    for start in range(0, rows, step):
-        pixels = tiles[:, start : start + step].permute(4, 5, 0, 1, 2, 3).reshape(side**2, -1)
-        yield slice(start, start + step), (transform @ pixels).view(36, -1, channels)
+def _bands(maps: Tensor, kernels: Tensor) -> Iterator[slice]:
+    """The rows of tiles, as many at a time as are best worked on together."""
+    rows, columns = _tile_grid(maps)
+    step = max(1, max(_AT_A_TIME // max(kernels.shape[1:]), _ENOUGH_TILES) // (len(maps) * columns))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def _spectra(maps: Tensor, band: slice, transform: Tensor, margin: int) -> Tensor:
+    """A band's tiles, each with a margin of pixels, transformed: (36, tiles, channels)."""
+    _, channels, height, width = maps.shape
+    top, bottom, side = 4 * band.start - margin, 4 * band.stop + margin, 4 + 2 * margin
+    padding = (0, 0, margin, -width % 4 + margin, max(-top, 0), max(bottom - height, 0))
+    pixels = F.pad(maps.permute(0, 2, 3, 1)[:, max(top, 0) : bottom], padding)
+    tiles = pixels.unfold(1, side, 4).unfold(2, side, 4).permute(4, 5, 0, 1, 2, 3)
+    return (transform @ tiles.reshape(side**2, -1)).view(36, -1, channels)
 
 
 def _convolve(maps: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
     (count, _, height, width), (rows, columns), outputs = maps.shape, _tile_grid(maps), kernels.shape[2]
     result = maps.new_empty(count, rows, 4, columns, 4, outputs)
-    for some_rows, spectra in _spectra(maps, _INPUT_TRANSFORM, margin=1):
-        values = _OUTPUT_TRANSFORM @ (spectra @ kernels).view(36, -1)
-        result[:, some_rows] = values.view(4, 4, count, -1, columns, outputs).permute(2, 3, 0, 4, 1, 5)
-    result = result.view(count, 4 * rows, 4 * columns, -1)[:, :height, :width].contiguous()
-    return (result if bias is None else result.add_(bias)).permute(0, 3, 1, 2)
+    for band in _bands(maps, kernels):
+        products = _spectra(maps, band, _INPUT_TRANSFORM, margin=1) @ kernels
+        values = (_OUTPUT_TRANSFORM @ products.view(36, -1)).view(4, 4, count, -1, columns, outputs)
+        torch.add(values.permute(2, 3, 0, 4, 1, 5), 0 if bias is None else bias, out=result[:, band])
+    return result.view(count, 4 * rows, 4 * columns, -1)[:, :height, :width].contiguous().permute(0, 3, 1, 2)

@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.networks.cotracker.base import Targets, TrackingNetwork
+from pseudotrack.networks.layers import compile_parts
 from pseudotrack.networks.precision import autocast, choose_dtype
 from pseudotrack.student import losses
 from pseudotrack.student.batches import Batch
@@ -44,6 +45,8 @@ class Learner:
         self._settings, self._team, self._hold_visibility = settings, team, hold_visibility
         self._tuning = settings.tuning(network.architecture)
         self._starting = copy.deepcopy(network).requires_grad_(False) if hold_visibility else None
+        if settings.compile:
+            compile_parts(network)
         self._dtype = choose_dtype(settings.precision, team.device)
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = (

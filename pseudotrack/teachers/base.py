@@ -18,6 +18,9 @@ class BaseTracker(ABC):
     info: TrackerInfo
     max_frames: int | None = None  # longer videos are tracked in overlapping windows
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} tracker, {self.info.licence}>"
+
     @abstractmethod
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         """Track at least one checked query through at least two frames, in the pixels of `frames`."""

@@ -18,7 +18,7 @@ from pseudotrack.networks.cowtracker.checkpoint import load_cowtracker
 from pseudotrack.networks.cowtracker.model import EncodedFrames
 from pseudotrack.networks.cowtracker.sizes import SIDE_MULTIPLE, SIZES
 from pseudotrack.networks.layers import resize_frames
-from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.precision import exact_float32
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import Resolution, checked_inputs, checked_resolution, working_size
 from pseudotrack.teachers.neural import NeuralTracker, checked_choice, checked_count
@@ -48,6 +48,7 @@ class CowTracker(NeuralTracker):
         window: int = 100,
         stride: int | None = None,
         sampling: Literal["bilinear", "nearest"] = "bilinear",
+        compile: bool = False,
     ) -> None:
         """Runs longer than `window` frames are cut into windows that start `stride` apart.
 
@@ -62,9 +63,8 @@ class CowTracker(NeuralTracker):
             raise UsageError(f"A stride of {stride} would skip frames between windows of {window}.")
         if checked_choice("size", size, SIZES) != "released" and not weights:
             raise UsageError(f"CoWTracker has no official weights of size {size}: give a file as `weights`.")
-        super().__init__(weights, device, precision)
-        network = load_cowtracker(read_tensors(self.weights_path), SIZES[size])
-        self.network = freeze(network, self.device, self.dtype)
+        super().__init__(weights, device, precision, compile)
+        self.network = self._frozen(load_cowtracker(read_tensors(self.weights_path), SIZES[size]))
 
     def track_dense(self, frames: np.ndarray) -> Tracks:
         """Follow every pixel of the first frame. In the result, the axis of points is (H, W)."""
@@ -82,6 +82,7 @@ class CowTracker(NeuralTracker):
         return end - start
 
     @torch.inference_mode()
+    @exact_float32()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         count, height, width, _ = frames.shape
         extent = np.array([width, height], np.float32)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.precision import choose_device, choose_dtype
+from pseudotrack.networks.precision import Network, choose_device, choose_dtype, freeze
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import BaseTracker
 from pseudotrack.teachers.weights import OfficialWeights, fetch_weights
@@ -19,10 +19,14 @@ class NeuralTracker(BaseTracker):
 
     official_weights: ClassVar[OfficialWeights | None] = None
 
-    def __init__(self, weights: Url | None, device: str | None, precision: str) -> None:
+    def __init__(self, weights: Url | None, device: str | None, precision: str, compile: bool) -> None:
+        self.compile = checked_switch("compile", compile)
         self.device = choose_device(device)
         self.dtype = choose_dtype(precision, self.device)
         self.weights_path = fetch_weights(weights, self.official_weights)
+
+    def _frozen(self, network: Network) -> Network:
+        return freeze(network, self.device, self.dtype, self.compile)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         """A copy on the device. The caller's array may be reversed, or read-only as Ray's are."""
@@ -34,6 +38,12 @@ def checked_count(option: str, value: int, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise UsageError(f"{option} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def checked_switch(option: str, value: bool) -> bool:
+    if value not in (True, False):
+        raise UsageError(f"{option} must be true or false, not {value!r}.")
+    return bool(value)
 
 
 def checked_choice(option: str, value: str, choices: Collection[str]) -> str:

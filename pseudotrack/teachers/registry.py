@@ -31,13 +31,13 @@ ENTRY_POINT_GROUP = "pseudotrack.trackers"
 _TRAINED_STUDENT = "pseudotrack.teachers.cotracker:TrainedStudent"
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 # Any tracker may be given these. One that has no use for them goes without.
-_COMMON_OPTIONS = {"device", "precision", "iterations", "resolution", "support_points", "size"}
+_COMMON_OPTIONS = {"device", "precision", "iterations", "resolution", "support_points", "size", "compile"}
 
 
 def load_tracker(name: storage.Url, weights: storage.Url | None = None, **options: Any) -> Any:
     """A frozen tracker, by name or from a trained student's file or run folder.
 
-    Common options: `device`, `precision`, `iterations`, `resolution`, `support_points` and `size`.
+    Common options: `device`, `precision`, `iterations`, `resolution`, `support_points`, `size`, `compile`.
     """
     tracker_class, student_file = resolve(os.fspath(name))
     given = {"weights": weights or student_file, **options}
@@ -57,15 +57,24 @@ def resolve(name: str) -> tuple[type, str | None]:
         return _users_class(plug_ins[name]), None
     if name.startswith(HUB):
         return pkgutil.resolve_name(_TRAINED_STUDENT), name
-    if found := storage.info(name):
-        is_run = found["type"] == "directory"
-        file = storage.join(name, "student.safetensors") if is_run else storage.absolute(name)
-        return pkgutil.resolve_name(_TRAINED_STUDENT), file
+    if storage.info(name):
+        return pkgutil.resolve_name(_TRAINED_STUDENT), find_student(name)
     if _IMPORT_PATH.fullmatch(name):
         return _users_class(name), None
     raise UsageError(
         f"Unknown tracker {storage.redact(name)}. "
         f"Give a trained student's file, module:Class or one of {', '.join([*BUILT_IN, *plug_ins])}."
+    )
+
+
+def find_student(url: storage.Url) -> str:
+    """A student's file, given itself, the folder of `train` or `pretrain`, or that of `run`."""
+    for place in ((), ("student.safetensors",), ("student", "student.safetensors")):
+        file = storage.join(url, *place)
+        if (storage.info(file) or {}).get("type") == "file":
+            return file
+    raise UsageError(
+        f"{storage.redact(url)} is neither a student's file nor the folder of a finished training run."
     )
 
 

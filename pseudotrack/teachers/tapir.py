@@ -7,7 +7,7 @@ import torch
 
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.checkpoints import read_tensors
-from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.precision import exact_float32, freeze
 from pseudotrack.networks.tapir.checkpoint import load_tapir
 from pseudotrack.networks.tapir.model import BOOTSTAPIR, TAPIR, TRAINING_SIDE
 from pseudotrack.storage import Url
@@ -34,6 +34,7 @@ class Tapir(NeuralTracker):
         iterations: int = 4,
         resolution: Resolution = (TRAINING_SIDE, TRAINING_SIDE),
         softmax_temperature: float = 20.0,
+        compile: bool = False,
     ) -> None:
         """The first pass always runs at 256 x 256. A larger `resolution` adds passes up to that size.
 
@@ -44,14 +45,15 @@ class Tapir(NeuralTracker):
         self.resolution = checked_resolution(resolution, least=_LEAST_SIDE)
         if not isinstance(softmax_temperature, int | float) or not 0 < softmax_temperature < math.inf:
             raise UsageError(f"softmax_temperature must be a number above 0, not {softmax_temperature!r}.")
-        super().__init__(weights, device, precision)
+        super().__init__(weights, device, precision, compile)
         self.network = load_tapir(read_tensors(self.weights_path), self.variant, softmax_temperature)
-        freeze(self.network.backbone, self.device, self.dtype)
-        freeze(self.network.mixer, self.device, self.dtype)
+        self._frozen(self.network.backbone)
+        self._frozen(self.network.mixer)
         # It is a small share of the work, and rounding makes its arg-max jump across the frame.
         freeze(self.network.matcher, self.device, torch.float32)
 
     @torch.inference_mode()
+    @exact_float32()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         _, height, width, _ = frames.shape
         extent = np.array([width, height], np.float32)

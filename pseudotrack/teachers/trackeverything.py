@@ -8,7 +8,7 @@ import torch
 
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
-from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.precision import exact_float32
 from pseudotrack.networks.trackeverything.clip import Clip, prepare_clip
 from pseudotrack.networks.trackeverything.recovery import (
     Stretch,
@@ -49,20 +49,22 @@ class TrackEverything(NeuralTracker):
         iterations: int = 3,
         resolution: Resolution | None = None,
         mode: str = "dense",
+        compile: bool = False,
     ) -> None:
         self.iterations = checked_count("iterations", iterations)
         self.mode = checked_choice("mode", mode, ("dense", "sparse"))
         if resolution is not None:
             checked_resolution(resolution, _MULTIPLE, _MULTIPLE)
-        super().__init__(weights, device, precision)
+        super().__init__(weights, device, precision, compile)
         self.network = load_network(self.weights_path).requires_grad_(False).to(self.device)
         # The two steps keep float32 weights, because some of their layers read and write positions.
-        freeze(self.network.encoder, self.device, self.dtype)
+        self._frozen(self.network.encoder)
         self.resolution = resolution or self.network.settings.resolution
 
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         raise UsageError(_NEEDS_GEOMETRY)
 
+    @exact_float32()
     def track(self, frames: np.ndarray, queries: np.ndarray, geometry: Geometry | None = None) -> Tracks:
         frames, queries = checked_inputs(frames, queries, geometry)
         if geometry is None or not len(queries):
@@ -72,6 +74,7 @@ class TrackEverything(NeuralTracker):
         tracks = _tracks(joined(follow_queries(windows, len(queries))), clip.query_frames, clip, geometry)
         return self._pinned(tracks, queries)
 
+    @exact_float32()
     def track_dense(
         self,
         frames: np.ndarray,

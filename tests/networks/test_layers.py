@@ -8,18 +8,21 @@ from hypothesis import strategies as st
 from torch import nn
 
 from pseudotrack.networks.layers import blockwise, resize_frames, tanh_gelu
-from pseudotrack.networks.winograd import WinogradConv, use_winograd
+from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.strassen import StrassenLinear
+from pseudotrack.networks.winograd import WinogradConv
 
 
-@given(st.integers(1, 40), st.integers(1, 1 << 22))
-def test_blocks_cover_every_item_in_order_within_the_budget(count, item_size):
+@given(st.integers(1, 40), st.integers(1, 1 << 22), st.booleans())
+def test_blocks_cover_every_item_in_order_within_the_budget(count, item_size, with_autograd):
     items, sizes = torch.arange(count), []
 
     def combine(first, second):
         sizes.append(len(first))
         return first + second
 
-    assert torch.equal(blockwise(combine, items, 100 * items, item_size=item_size), 101 * items)
+    with torch.set_grad_enabled(with_autograd):
+        assert torch.equal(blockwise(combine, items, 100 * items, item_size=item_size), 101 * items)
     assert max(sizes) == 1 or max(sizes) * item_size <= 1 << 21
 
 
@@ -59,7 +62,18 @@ def test_only_plain_wide_convolutions_are_replaced_and_names_stay(other):
     network = nn.Sequential(nn.Sequential(nn.Conv2d(**plain)), nn.Conv2d(**plain | other))
     names = list(network.state_dict())
 
-    use_winograd(network)
+    freeze(network, torch.device("cpu"), torch.float32)
 
     assert (type(network[0][0]), type(network[1])) == (WinogradConv, nn.Conv2d)
     assert list(network.state_dict()) == names
+
+
+@given(st.integers(1, 3), st.integers(170, 600), st.integers(1, 9), st.integers(1, 9))
+def test_strassen_equals_the_direct_product(groups, rows, half_inputs, half_outputs):
+    torch.manual_seed(0)
+    direct, tokens = (
+        nn.Linear(2 * half_inputs, 2 * half_outputs),
+        torch.randn(rows, groups, 2 * half_inputs).transpose(0, 1),
+    )
+    with torch.no_grad():
+        torch.testing.assert_close(StrassenLinear(direct)(tokens), direct(tokens), atol=1e-5, rtol=0)

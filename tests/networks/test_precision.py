@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.precision import autocast, choose_device, choose_dtype, freeze
+from pseudotrack.networks.precision import autocast, choose_device, choose_dtype, exact_float32, freeze
 
 CPU = torch.device("cpu")
 
@@ -60,3 +60,9 @@ def test_a_frozen_network_computes_the_same_without_gradients(dtype, tolerance):
 
     assert not result.requires_grad
     torch.testing.assert_close(result.float(), expected, atol=tolerance, rtol=0)
+
+
+def test_exact_float32_leaves_the_callers_setting_as_it_was():
+    with exact_float32():
+        assert not torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.allow_tf32

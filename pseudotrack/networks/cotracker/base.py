@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from pseudotrack.networks.layers import concatenated
+
 Result = TypeVar("Result")
 
 _CPU_PIXELS, _GPU_PIXELS = 1 << 18, 1 << 22  # encoded at a time
@@ -79,11 +81,23 @@ class TrackingNetwork(nn.Module):
     trainable = True
     checkpointing = False  # recompute activations in the backward pass, to save memory
 
+    def forward(
+        self, frames: Tensor, queries: Tensor, iterations: int, targets: Targets | None = None
+    ) -> Prediction:
+        return self.follow(self.encode(frames), queries, iterations, targets)
+
     def encode(self, frames: Tensor) -> list[Tensor]:
         """(B, T, H, W, 3) from 0 to 255 -> the encoder's levels, each (B, T, ...)."""
-        count = max(1, (_CPU_PIXELS if frames.is_cpu else _GPU_PIXELS) // frames[0, 0, ..., 0].numel())
-        parts = [self.checkpointed(self._encode_some, some) for some in frames.flatten(0, 1).split(count)]
-        return [torch.cat(level).unflatten(0, frames.shape[:2]) for level in zip(*parts, strict=True)]
+        images = frames.flatten(0, 1)
+        count = max(1, (_CPU_PIXELS if frames.is_cpu else _GPU_PIXELS) // images[0, ..., 0].numel())
+        blocks = (self.checkpointed(self._encode_some, some) for some in images.split(count))
+        return [level.unflatten(0, frames.shape[:2]) for level in concatenated(blocks, len(images))]
+
+    def follow(
+        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
+    ) -> Prediction:
+        """Track through encoded frames, which any number of calls may share."""
+        raise NotImplementedError
 
     def _encode_some(self, frames: Tensor) -> list[Tensor]:
         return self.encoder((frames.float() * (2 / 255) - 1).to(compute_dtype(self)).permute(0, 3, 1, 2))

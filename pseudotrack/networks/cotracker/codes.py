@@ -7,16 +7,16 @@ from torch import Tensor
 from pseudotrack.networks.cotracker.config import STRIDE, TRAINING_SIZE
 
 
-def sinusoid_table(rows: int, width: int) -> Tensor:
+def sinusoid_table(rows: int, width: int, device: torch.device | None = None) -> Tensor:
     """(rows, width): sines, then cosines, of the row's number at geometrically falling frequencies."""
-    frequencies = 10_000 ** -(torch.arange(width // 2, dtype=torch.float64) / (width // 2))
-    angles = torch.arange(rows)[:, None] * frequencies
+    frequencies = 10_000 ** -(torch.arange(width // 2, dtype=torch.float64, device=device) / (width // 2))
+    angles = torch.arange(rows, device=device)[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], -1).float()
 
 
-def time_code(rows: int, width: int, frames: int) -> Tensor:
+def time_code(rows: int, width: int, frames: int, device: torch.device) -> Tensor:
     """(frames, width): the table, stretched or squeezed to the clip's length."""
-    return F.interpolate(sinusoid_table(rows, width).T[None], frames, mode="linear")[0].T
+    return F.interpolate(sinusoid_table(rows, width, device).T[None], frames, mode="linear")[0].T
 
 
 def place_code(cells: Tensor, width: int) -> Tensor:
@@ -24,7 +24,7 @@ def place_code(cells: Tensor, width: int) -> Tensor:
     codes = []
     for position, pixels in zip(cells.unbind(-1), reversed(TRAINING_SIZE), strict=True):
         last = pixels // STRIDE - 1
-        table = sinusoid_table(last + 2, width // 2).to(cells.device)
+        table = sinusoid_table(last + 2, width // 2, cells.device)
         position = position.clamp(0, last)
         below = position.long()
         codes.append(torch.lerp(table[below], table[below + 1], position.frac()[..., None]))

@@ -21,6 +21,8 @@ class CoTracker2(SlidingNetwork):
     architecture = "cotracker2"
     trainable = False  # it has no confidence, and tells visibility only after the last iteration
     starting_logit = 10.0
+    # Points whose query lies beyond the window affect no other, and their results there mean nothing.
+    refines_waiting = True
 
     def __init__(self, config: CoTrackerConfig) -> None:
         super().__init__()
@@ -45,22 +47,43 @@ class CoTracker2(SlidingNetwork):
         start: int,
         iterations: int,
     ) -> list[Estimate]:
+        waiting = (query_frame >= start + self.config.window).all(0)
+        if self.refines_waiting or not waiting.any():
+            return self._refine(levels, features, estimate, query_frame, start, iterations)
+        (live,) = (~waiting).nonzero(as_tuple=True)
+        if not len(live):
+            return [estimate] * iterations
+        some = Estimate(*(part[:, live] for part in estimate))
+        refined = self._refine(levels, features[:, live], some, query_frame[:, live], start, iterations)
+        return [
+            Estimate(estimate.xy.index_copy(1, live, xy), estimate.logits.index_copy(1, live, logits))
+            for xy, logits in refined
+        ]
+
+    def _refine(
+        self,
+        levels: list[Tensor],
+        features: Tensor,
+        estimate: Estimate,
+        query_frame: Tensor,
+        start: int,
+        iterations: int,
+    ) -> list[Estimate]:
         length, width, dtype = self.config.window, self.embedding.in_features, compute_dtype(self)
         slots = torch.arange(length, device=features.device)
         unsettled = (start + slots >= query_frame[..., None]) & (slots >= (length // 2 if start else 0))
         flags = torch.stack([unsettled, estimate.logits[..., 0]], -1)
         waiting = query_frame >= start + length
+        mask = waiting if waiting.any() else None
         cells = estimate.xy / STRIDE
-        codes = time_code(length, width, length).to(cells.device) + place_code(cells[:, :, :1], width)
+        codes = time_code(length, width, length, cells.device) + place_code(cells[:, :, :1], width)
         features = features[:, :, 0].float().expand(-1, -1, length, -1)
         estimates = []
         for _ in range(iterations):
             tokens = torch.cat(
                 [_offset_code(cells), *_correlations(levels, cells, features), features, flags], -1
             )
-            tokens = self.transformer(
-                self.embedding((tokens + codes).to(dtype)), waiting if waiting.any() else None
-            )
+            tokens = self.transformer(self.embedding((tokens + codes).to(dtype)), mask)
             move, change = self.motion_head(tokens).tensor_split([2], -1)
             cells = cells + move
             features = features + F.gelu(self.feature_update(self.feature_norm(change)))

@@ -75,7 +75,7 @@ class CoTracker3(TrackingNetwork):
         weight, last = self.embedding.weight, self.correlation.project
         for_logits, for_levels, for_motion = weight.tensor_split([2, -_MOTION], 1)
         for_hidden = for_levels.unflatten(1, (LEVELS, -1)) @ last.weight
-        constant = time_code(self.config.window, weight.shape[1], frames).to(weight.device)
+        constant = time_code(self.config.window, weight.shape[1], frames, weight.device)
         constant = constant + F.pad(last.bias.repeat(LEVELS), (2, _MOTION))
         merged = torch.cat([for_hidden.flatten(1), for_logits, for_motion], 1)
         return merged.to(compute_dtype(self)), self.embedding(constant.to(weight.dtype))
@@ -94,8 +94,8 @@ class CoTracker3(TrackingNetwork):
     def _evidence(self, levels: list[Tensor], patches: Tensor, xy: Tensor, state: Tensor) -> Tensor:
         """The correlation MLP's hidden values at each level, followed by the state."""
         hidden = []
-        for level, maps in enumerate(levels):
-            volume = correlate_patches(maps, _cells(xy, level), patches[:, :, level], RADIUS)
+        for level, (maps, templates) in enumerate(zip(levels, patches.unbind(2), strict=True)):
+            volume = correlate_patches(maps, _cells(xy, level), templates, RADIUS)
             hidden.append(F.gelu(self.correlation.expand(volume.flatten(3))))
         return torch.cat([*hidden, state], -1)
 
@@ -105,14 +105,12 @@ class CoTracker3Offline(CoTracker3):
 
     architecture = "cotracker3_offline"
 
-    def forward(
-        self, frames: Tensor, queries: Tensor, iterations: int, targets: Targets | None = None
+    def follow(
+        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
     ) -> Prediction:
-        levels = self.encode(frames)
         patches = self.query_features(levels, queries[..., 0].long(), queries[..., 1:])
-        return Prediction(
-            [Window.of(self.refine(levels, patches, at_queries(queries, frames.shape[1]), iterations))]
-        )
+        estimate = at_queries(queries, levels[0].shape[1])
+        return Prediction([Window.of(self.refine(levels, patches, estimate, iterations))])
 
 
 class CoTracker3Online(CoTracker3, SlidingNetwork):
@@ -137,7 +135,8 @@ def _cells(xy: Tensor, level: int) -> Tensor:
 
 def _motion_code(xy: Tensor) -> Tensor:
     """(B, N, T, 2) -> (B, N, T, 84): how far each position is from the next and the last, with sinusoids."""
-    steps = xy.diff(dim=2, prepend=xy[:, :, :1], append=xy[:, :, -1:]) / xy.new_tensor(TRAINING_SIZE[::-1])
+    across, down = xy.diff(dim=2, prepend=xy[:, :, :1], append=xy[:, :, -1:]).unbind(-1)
+    steps = torch.stack([across / TRAINING_SIZE[1], down / TRAINING_SIZE[0]], -1)
     motion = torch.cat([-steps[:, :, 1:], steps[:, :, :-1]], -1)
     angles = (motion[..., None, :] * 2 ** torch.arange(_OCTAVES, device=xy.device)[:, None]).flatten(-2)
     return torch.cat([motion, angles.sin(), angles.cos()], -1)

@@ -6,12 +6,13 @@ from torch import Tensor, nn
 
 from pseudotrack.networks.cotracker.config import LEVELS, STRIDE, CoTrackerConfig
 from pseudotrack.networks.cotracker.initial import normal
+from pseudotrack.networks.layers import Compilable, is_eager_on_cpu
 from pseudotrack.networks.winograd import convolve
 
 _EPSILON = 1e-5
 
 
-class Encoder(nn.Module):
+class Encoder(Compilable):
     def __init__(self, config: CoTrackerConfig, unit_length: bool) -> None:
         super().__init__()
         widths, self.unit_length = config.stages, unit_length
@@ -64,8 +65,11 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.
 
 def _instance_norm(maps: Tensor) -> Tensor:
     """PyTorch's own would first copy the maps out of the channels-last layout."""
-    if maps.is_cpu:
-        return F.group_norm(maps, maps.shape[1], eps=_EPSILON)
+    if is_eager_on_cpu(maps):
+        # Each frame is a batch of its own. A float32 scale keeps the statistics in float32.
+        scale = torch.ones(maps.shape[1])
+        frames = [F.batch_norm(one, None, None, scale, training=True, eps=_EPSILON) for one in maps.split(1)]
+        return frames[0] if len(frames) == 1 else torch.cat(frames)
     variance, mean = torch.var_mean(maps, (2, 3), correction=0, keepdim=True)
     return (maps - mean) * (variance + _EPSILON).rsqrt().to(maps.dtype)
 

@@ -1,6 +1,6 @@
 """Tracking in half-overlapping windows, as CoTracker3 online and CoTracker2 do."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 import torch
@@ -35,19 +35,22 @@ class SlidingNetwork(TrackingNetwork):
     ) -> list[Estimate]:
         raise NotImplementedError
 
-    def forward(
-        self, frames: Tensor, queries: Tensor, iterations: int, targets: Targets | None = None
+    def follow(
+        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
     ) -> Prediction:
-        return Prediction(list(self.windows(frames.split(self.config.window // 2, 1), queries, iterations)))
+        blocks = zip(*(maps.split(self.config.window // 2, 1) for maps in levels), strict=True)
+        return Prediction(list(self.windows(blocks, queries, iterations)))
 
-    def windows(self, blocks: Iterable[Tensor], queries: Tensor, iterations: int) -> Iterator[Window]:
-        """Track through blocks (B, S / 2, H, W, 3), the last of which may be short, in constant memory."""
+    def windows(
+        self, blocks: Iterator[Sequence[Tensor]], queries: Tensor, iterations: int
+    ) -> Iterator[Window]:
+        """Track in constant memory through encoded blocks of half a window. The last may be short."""
         length, half = self.config.window, self.config.window // 2
         query_frame, fresh = queries[..., 0].long(), at_queries(queries, length)
         estimate = fresh = fresh._replace(logits=fresh.logits + self.starting_logit)
         handed_over = torch.arange(half, half + length, device=queries.device).clamp(max=length - 1)
         features = None
-        for number, (levels, frames) in enumerate(self._encoded_windows(blocks)):
+        for number, (levels, frames) in enumerate(self._paired(blocks)):
             start = number * half
             slot = query_frame - start
             seen = self.query_features(levels, slot.clamp(0, length - 1), queries[..., 1:])
@@ -61,12 +64,11 @@ class SlidingNetwork(TrackingNetwork):
             estimate = estimates[-1]
             yield Window.of(estimates, start, frames)
 
-    def _encoded_windows(self, blocks: Iterable[Tensor]) -> Iterator[tuple[list[Tensor], int]]:
-        """Each window's levels and its number of real frames. Every frame is encoded once."""
-        encoded = map(self.encode, blocks)
-        earlier = next(encoded)
+    def _paired(self, blocks: Iterator[Sequence[Tensor]]) -> Iterator[tuple[list[Tensor], int]]:
+        """Each window's levels and its number of real frames."""
+        earlier = next(blocks)
         # A clip of one block still gets a window, which the official code forgets.
-        for later in chain(list(islice(encoded, 1)) or [[maps[:, :0] for maps in earlier]], encoded):
+        for later in chain(list(islice(blocks, 1)) or [[maps[:, :0] for maps in earlier]], blocks):
             frames = earlier[0].shape[1] + later[0].shape[1]
             yield (
                 [_joined(*pair, self.config.window - frames) for pair in zip(earlier, later, strict=True)],

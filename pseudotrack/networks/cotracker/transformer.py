@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pseudotrack.networks.cotracker.config import CoTrackerConfig
 from pseudotrack.networks.cotracker.initial import normal, xavier
-from pseudotrack.networks.layers import Mlp, attend, blockwise, split_heads
+from pseudotrack.networks.layers import Compilable, Mlp, attend, blockwise, split_heads
 
 
 class Block(nn.Module):
@@ -47,7 +47,7 @@ class Block(nn.Module):
         return tokens + self.mlp(_normalise(tokens))
 
 
-class Layer(nn.Module):
+class Layer(Compilable):
     def __init__(self, config: CoTrackerConfig) -> None:
         super().__init__()
         size = config.width, config.heads, 4 * config.width

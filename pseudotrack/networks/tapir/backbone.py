@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.layers import blockwise, tanh_gelu
+from pseudotrack.networks.layers import Compilable, blockwise, tanh_gelu
 
 FINE_WIDTH, COARSE_WIDTH = 128, 256
 
@@ -32,7 +32,7 @@ class Backbone(nn.Module):
         return self.groups[:2](self.stem(F.pad(signed, (2, 3, 2, 3))))
 
 
-class _Block(nn.Module):
+class _Block(Compilable):
     def __init__(self, inputs: int, width: int, stride: int = 1, projects: bool = False) -> None:
         super().__init__()
         self.strided = stride > 1

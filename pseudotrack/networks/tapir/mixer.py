@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.layers import Mlp, blockwise, tanh_gelu
+from pseudotrack.networks.layers import Compilable, Mlp, blockwise, tanh_gelu
 
 _WIDTH = 512
 _BLOCKS = 12
@@ -26,7 +26,7 @@ class Mixer(nn.Module):
         return self.read_out(self.norm(self.blocks(self.embed(tracks))))
 
 
-class _Block(nn.Module):
+class _Block(Compilable):
     def __init__(self) -> None:
         super().__init__()
         hidden = _EXPANSION * _WIDTH

@@ -1,7 +1,7 @@
 """Running a network of the CoTracker family on the caller's frames."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
+from pseudotrack.networks.precision import exact_float32
 from pseudotrack.networks.student_file import StudentCard
 from pseudotrack.teachers.base import Resolution, checked_inputs, working_size
 from pseudotrack.teachers.cotracker.framing import Framing
@@ -23,9 +24,11 @@ SIDE_MULTIPLE, LEAST_SIDE = 4, 32
 # These bound memory. More points than the network takes at once are tracked in interleaved groups.
 _MOST_FRAMES = {"tiny": 128, "cotracker3_offline": 256}
 _MOST_POINTS, _MOST_TOKENS = 2048, 1 << 17
+_MOST_KEPT_FRAMES = 96  # of a sliding network, which otherwise keeps one window
 _ENDLESS = 1 << 24  # the frame numbers that float32 can tell apart
 
 Answer = np.ndarray  # (T, N, 4): x, y in the network's pixels, visibility, confidence
+Run = Callable[[np.ndarray, int | None], Answer]  # of queries, forwards or else backwards from a frame
 
 
 class NetworkTracker(NeuralTracker):
@@ -67,45 +70,59 @@ class NetworkTracker(NeuralTracker):
             yield self._pinned(self._tracks(answer[:, :count], queries, framing, backwards=False), queries)
             queries = queries - np.array([len(answer), 0, 0], np.float32)
 
+    @torch.no_grad()
+    @exact_float32()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         framing = self._framing(frames)
         support = self._support(queries, len(frames), framing)
+        run = self._runner(frames, framing)
         most = _MOST_POINTS if self.network.causal else min(_MOST_POINTS, _MOST_TOKENS // len(frames))
         groups = math.ceil(len(queries) / most)
         answer = np.empty((len(frames), len(queries), 4), np.float32)
         for group in range(groups):
             own = framing.to_network(queries[group::groups])
-            answer[:, group::groups] = self._both_ways(frames, own, support, framing)
+            answer[:, group::groups] = self._both_ways(run, own, support)
         return self._tracks(answer, queries, framing, self.info.tracks_backwards)
 
-    def _both_ways(
-        self, frames: np.ndarray, queries: np.ndarray, support: np.ndarray, framing: Framing
-    ) -> Answer:
+    def _runner(self, frames: np.ndarray, framing: Framing) -> Run:
+        """All runs share one encoding of the frames, unless that would take unbounded memory."""
+        if self.network.causal and len(frames) > _MOST_KEPT_FRAMES:
+
+            def stream(queries: np.ndarray, back_from: int | None) -> Answer:
+                ordered = frames if back_from is None else frames[back_from::-1]
+                blocks = _blocks(ordered, self.network.config.window // 2)
+                return np.concatenate(list(self._slide(blocks, queries, framing)))
+
+            return stream
+
+        resized = [framing.frames(self._tensor(frames[at : at + 8])) for at in range(0, len(frames), 8)]
+        encoded = self.engine.encode(torch.cat(resized, 1))
+
+        def follow(queries: np.ndarray, back_from: int | None) -> Answer:
+            levels = encoded if back_from is None else [maps[:, : back_from + 1].flip(1) for maps in encoded]
+            prediction = self.engine.follow(levels, self._tensor(queries)[None], self.protocol.iterations)
+            return _answer(*prediction.final())
+
+        return follow
+
+    def _both_ways(self, run: Run, queries: np.ndarray, support: np.ndarray) -> Answer:
         everything, count = np.concatenate([queries, support]), len(queries)
-        answer = self._one_way(frames, everything, framing)[:, :count]
+        answer = run(everything, None)[:, :count]
         if self.protocol.reversed_pass and queries[:, 0].any():
             # A network that never looks far ahead has no use for the frames after the last query.
-            last = int(queries[:, 0].max()) if self.network.causal else len(frames) - 1
+            last = int(queries[:, 0].max()) if self.network.causal else len(answer) - 1
             everything[:, 0] = last - everything[:, 0]
-            backward = self._one_way(frames[last::-1], everything, framing)[::-1, :count]
+            backward = run(everything, last)[::-1, :count]
             before = np.arange(last + 1)[:, None] < queries[:, 0]
             answer[: last + 1][before] = backward[before]
         return answer
 
     @torch.no_grad()
-    def _one_way(self, frames: np.ndarray, queries: np.ndarray, framing: Framing) -> Answer:
-        if self.network.causal:
-            blocks = _blocks(frames, self.network.config.window // 2)
-            return np.concatenate(list(self._slide(blocks, queries, framing)))
-        video = torch.cat([framing.frames(self._tensor(block)) for block in _blocks(frames, 8)], 1)
-        return _answer(*self.engine(video, self._tensor(queries)[None], self.protocol.iterations).final())
-
-    @torch.no_grad()
     def _slide(self, blocks: Iterable[np.ndarray], queries: np.ndarray, framing: Framing) -> Iterator[Answer]:
         """The first half of a window is final. The second half of the last one follows at the end."""
         assert isinstance(self.engine, SlidingNetwork)
-        resized = (framing.frames(self._tensor(block)) for block in blocks)
-        for window in self.engine.windows(resized, self._tensor(queries)[None], self.protocol.iterations):
+        encoded = (self.engine.encode(framing.frames(self._tensor(block))) for block in blocks)
+        for window in self.engine.windows(encoded, self._tensor(queries)[None], self.protocol.iterations):
             answer = _answer(window.xy[-1], window.visibility_logit[-1], window.confidence_logit[-1])
             final, pending = np.split(answer, [self.network.config.window // 2])
             yield final

@@ -9,15 +9,15 @@ from pseudotrack.errors import UsageError
 from pseudotrack.networks.checkpoints import read_tensors
 from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.cotracker.config import TRAINING_SIZE
+from pseudotrack.networks.cotracker.cotracker2 import CoTracker2 as CoTracker2Network
 from pseudotrack.networks.cotracker.official import from_official, official_architecture
 from pseudotrack.networks.cotracker.sizes import named_size
-from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.student_file import StudentCard, is_student_file, load_student
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import Resolution, checked_resolution
 from pseudotrack.teachers.cotracker.protocols import PROTOCOLS
 from pseudotrack.teachers.cotracker.running import LEAST_SIDE, SIDE_MULTIPLE, NetworkTracker
-from pseudotrack.teachers.neural import checked_choice, checked_count
+from pseudotrack.teachers.neural import checked_choice, checked_count, checked_switch
 from pseudotrack.teachers.weights import OfficialWeights
 
 _OFFICIAL_CARD = StudentCard(TRAINING_SIZE, "CC-BY-NC-4.0", commercial_use=False)
@@ -39,13 +39,11 @@ class TrainedStudent(NetworkTracker):
         size: str | None = None,
         protocol: str = "wrapper",
         reversed_pass: bool | None = None,
+        compile: bool = False,
     ) -> None:
         """`protocol` sets the visibility rule, and the defaults of the other options."""
         switches = {"support_points": support_points, "reversed_pass": reversed_pass}
-        for option, value in switches.items():
-            if value not in (None, True, False):
-                raise UsageError(f"{option} must be true or false, not {value!r}.")
-        changes: dict = {option: value for option, value in switches.items() if value is not None}
+        changes: dict = {name: checked_switch(name, on) for name, on in switches.items() if on is not None}
         if iterations is not None:
             changes["iterations"] = checked_count("iterations", iterations)
         if resolution is not None:
@@ -53,7 +51,7 @@ class TrainedStudent(NetworkTracker):
         if self.architecture:
             named_size(self.architecture, size)
             checked_choice("protocol", protocol, PROTOCOLS[self.architecture])
-        super().__init__(weights, device, precision)
+        super().__init__(weights, device, precision, compile)
         network, card = self._load(size)
         protocols = PROTOCOLS[network.architecture]
         self._adopt(
@@ -65,7 +63,10 @@ class TrainedStudent(NetworkTracker):
 
     @cached_property
     def engine(self) -> TrackingNetwork:  # type: ignore[override]
-        return freeze(copy.deepcopy(self.network), self.device, self.dtype)
+        engine = self._frozen(copy.deepcopy(self.network))
+        if isinstance(engine, CoTracker2Network):
+            engine.refines_waiting = False
+        return engine
 
     def _load(self, size: str | None) -> tuple[TrackingNetwork, StudentCard]:
         path = self.weights_path

@@ -19,15 +19,11 @@ def test_the_network_is_given_what_the_official_predictor_gives_it(name, tmp_pat
     expected, seen = golden(f"{name}.predictor"), {}
     tracker = load_tracker(name, debug_checkpoint(name, tmp_path), resolution=(384, 512), **PREDICTORS[name])
 
-    def record(video, queries, iterations):
-        seen.update(
-            video=video if name == "cotracker3_offline" else next(video),
-            queries=queries,
-            iterations=iterations,
-        )
+    def record(levels, queries, iterations):
+        seen.update(video=levels[0], queries=queries, iterations=iterations)
         raise InterruptedError
 
-    tracker.engine.forward = tracker.engine.windows = record
+    tracker.engine.encode, tracker.engine.follow = lambda frames: [frames], record
     with pytest.raises(InterruptedError):
         tracker.track(expected["video"], expected["queries"])
     np.testing.assert_allclose(seen["queries"][0], expected["network_queries"], atol=1e-4)

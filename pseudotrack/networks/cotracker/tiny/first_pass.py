@@ -28,14 +28,24 @@ _MOMENTUM = 0.5
 @torch.no_grad()
 def first_pass(maps: Tensor, looks: Tensor, queries: Tensor) -> Tensor:
     """Search maps (B, T, H, W, C) and the queries' features (B, N, C) -> tracks (B, N, T, 2) in pixels."""
-    frames, query_frame, origin = maps.shape[1], queries[..., :1], queries[..., 1:]
+    # In order of their frames, the points that have set out are at one end, and only they are searched for.
+    order = queries[..., :1].argsort(dim=1, stable=True)
+    looks, queries = looks.take_along_dim(order, 1), queries.take_along_dim(order, 1)
+    query_frame, origin = queries[..., :1], queries[..., 1:]
+    frames, points = maps.shape[1], queries.shape[1]
+    clock = torch.arange(frames, device=maps.device)
+    earlier, later = torch.stack([query_frame < clock, query_frame > clock]).sum(2).amax(1).tolist()
+    forwards = [(time, slice(earlier[time])) for time in range(frames) if earlier[time]]
+    backwards = [(time, slice(points - later[time], None)) for time in reversed(range(frames)) if later[time]]
     tracks = origin[:, :, None].repeat(1, 1, frames, 1)
-    first, last = int(query_frame.min()), int(query_frame.max())
-    for direction, times in ((1, range(first + 1, frames)), (-1, range(last - 1, -1, -1))):
+    for direction, steps in ((1, forwards), (-1, backwards)):
         xy, velocity, recent = origin, torch.zeros_like(origin), F.normalize(looks.float(), dim=-1)
-        for time in times:
+        for time, some in steps:
             started = (time - query_frame) * direction > 0
-            found = _best_match(maps[:, time], looks, recent.to(maps.dtype), xy + _MOMENTUM * velocity)
+            found = xy + _MOMENTUM * velocity
+            found[:, some] = _best_match(
+                maps[:, time], looks[:, some], recent[:, some].to(maps.dtype), found[:, some]
+            )
             tracks[:, :, time] = found.where(started, tracks[:, :, time])
             frame = torch.full_like(query_frame[..., 0], time, dtype=torch.long)
             seen = F.normalize(features_at(maps, frame, found / _STRIDE).float(), dim=-1)
@@ -43,7 +53,7 @@ def first_pass(maps: Tensor, looks: Tensor, queries: Tensor) -> Tensor:
             recent = F.normalize(recent.lerp(seen, _ADAPTATION * trust), dim=-1)
             step = trust * (found - xy)
             xy, velocity = xy + step, step * (step.norm(dim=-1, keepdim=True) < 2 * _REACH)
-    return tracks
+    return tracks.take_along_dim(order.argsort(1)[..., None], 1)
 
 
 def _best_match(maps: Tensor, looks: Tensor, recent: Tensor, expected: Tensor) -> Tensor:

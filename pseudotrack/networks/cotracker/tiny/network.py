@@ -63,16 +63,15 @@ class TinyNetwork(TrackingNetwork):
         self.motion_head = head(config.width, sum(_MOTION_OUTPUTS))
         self.visibility_head = head(config.width, 2)
 
-    def forward(
-        self, frames: Tensor, queries: Tensor, iterations: int, targets: Targets | None = None
+    def follow(
+        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
     ) -> Prediction:
-        levels = self.encode(frames)
         query_frame = queries[..., 0].long()
         looks = [
             features_at(maps, query_frame, queries[..., 1:] / stride)
             for maps, stride in zip(levels, STRIDES, strict=True)
         ]
-        elapsed = torch.arange(frames.shape[1], device=frames.device) - query_frame[..., None]
+        elapsed = torch.arange(levels[0].shape[1], device=queries.device) - query_frame[..., None]
         xy = first_pass(levels[1], looks[1], queries)
         estimates = [Estimate(xy, torch.zeros_like(xy))]
         for _ in range(iterations):
