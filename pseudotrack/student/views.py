@@ -6,13 +6,15 @@ import cv2
 import numpy as np
 
 from pseudotrack.configs.student import StudentSettings, TrainingSettings
-from pseudotrack.student.augmentation import degraded, erased, mirrored
+from pseudotrack.student.augmentation import degrade, erase, mirrored
 from pseudotrack.student.batches import Example
 from pseudotrack.tracks import Size, rescale
 
 _SMALLEST_SIDE, _SIDE_MULTIPLE = 32, 4  # what the networks take
 _ZOOM = 1.25  # at most, in or out
 _DRIFT = 0.015  # typical speed of the window, in its own sides per frame
+_MOST_SHRINKING = 2  # beyond this, bilinear sampling would skip pixels
+_BILINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 def clip_length(rng: np.random.Generator, settings: TrainingSettings) -> int:
@@ -32,11 +34,10 @@ class Viewer:
         """
         anchor = clip.queries[rng.integers(len(clip.queries))]
         times = self._times(len(clip.frames), int(anchor[0]), rng)
-        example = self._windowed(
-            _at_times(clip, times), size, anchor[1:], int(np.argmax(times == anchor[0])), rng
-        )
+        example = self._windowed(_at_times(clip, times), size, anchor[1:], times.index(int(anchor[0])), rng)
         if self.settings.augment:
-            example = degraded(erased(example, rng), rng)
+            erase(example, rng)
+            degrade(example.frames, rng)
         example = self._with_points(example, rng)
         return mirrored(example, rng, upright=True, causal=self.causal) if self.settings.augment else example
 
@@ -46,13 +47,13 @@ class Viewer:
         height, width = np.maximum(sides, _SMALLEST_SIDE).tolist()
         return height, width
 
-    def _times(self, count: int, anchor: int, rng: np.random.Generator) -> np.ndarray:
+    def _times(self, count: int, anchor: int, rng: np.random.Generator) -> range:
         """Evenly spaced frame numbers, one of which is `anchor`."""
         length = min(count, clip_length(rng, self.settings))
         step = int(rng.integers(1, min(self.settings.max_frame_step, count // length), endpoint=True))
-        times = np.arange(anchor % step, count, step)
+        times = range(anchor % step, count, step)
         earliest, latest = max(0, anchor // step - length + 1), min(anchor // step, len(times) - length)
-        first = latest if self.causal else rng.integers(earliest, latest, endpoint=True)
+        first = latest if self.causal else int(rng.integers(earliest, latest, endpoint=True))
         return times[first : first + length]
 
     def _windowed(
@@ -70,19 +71,13 @@ class Viewer:
         corners = corner + speed * (np.arange(len(clip.frames)) - anchor_time)[:, None]
         corners = np.rint(corners).clip(0, zoomed[::-1] - sides).astype(int)  # (T, 2) as x, y
 
-        interpolation = cv2.INTER_AREA if zoomed[1] < source[1] else cv2.INTER_LINEAR
-        frames = [
-            cv2.resize(frame, zoomed[::-1], interpolation=interpolation)[
-                top : top + height, left : left + width
-            ]
-            for frame, (left, top) in zip(clip.frames, corners, strict=True)
-        ]
+        frames = _cut(clip.frames, zoomed, corners, (height, width))
         xy = (rescale(clip.xy, source, zoomed) - corners[:, None]).astype(np.float32)
         queries = clip.queries.copy()
         queries[:, 1:] = rescale(queries[:, 1:], source, zoomed) - corners[queries[:, 0].astype(int)]
         queries[~_inside(queries[:, 1:], sides, slack=2), 0] = -1
         visible = clip.visible & _inside(xy, sides)
-        return replace(clip, frames=np.stack(frames), queries=queries, xy=xy, visible=visible)
+        return replace(clip, frames=frames, queries=queries, xy=xy, visible=visible)
 
     def _with_points(self, clip: Example, rng: np.random.Generator) -> Example:
         """Points whose own query is in view come first. Others are asked about where they are seen."""
@@ -97,13 +92,28 @@ class Viewer:
         return replace(clip.labels_at(np.s_[:, points]), queries=queries[points])
 
 
-def _at_times(clip: Example, times: np.ndarray) -> Example:
+def _at_times(clip: Example, times: range) -> Example:
     """Only these frames. A query in any other gets the time -1."""
     renumbered = np.full(len(clip.frames), -1)
     renumbered[times] = np.arange(len(times))
     queries = clip.queries.copy()
     queries[:, 0] = renumbered[queries[:, 0].astype(int)]
-    return replace(clip.labels_at(times), frames=clip.frames[times], queries=queries)
+    kept = slice(times.start, times.stop, times.step)
+    return replace(clip.labels_at(kept), frames=clip.frames[kept], queries=queries)
+
+
+def _cut(frames: np.ndarray, zoomed: Size, corners: np.ndarray, window: Size) -> np.ndarray:
+    """What `window` shows from `corners` (T, 2) of the frames resized to `zoomed`. Only that is computed."""
+    scale = np.divide(frames.shape[1:3], zoomed)[::-1]
+    views = np.empty((len(frames), *window, 3), np.uint8)
+    for frame, view, corner in zip(frames, views, corners, strict=True):
+        if scale.max() > _MOST_SHRINKING:
+            resized = cv2.resize(frame, zoomed[::-1], interpolation=cv2.INTER_AREA)
+            view[:] = resized[corner[1] : corner[1] + window[0], corner[0] : corner[0] + window[1]]
+        else:
+            to_frame = np.column_stack([np.diag(scale), (corner + 0.5) * scale - 0.5])
+            cv2.warpAffine(frame, to_frame, window[::-1], view, _BILINEAR, cv2.BORDER_REPLICATE)
+    return views
 
 
 def _inside(xy: np.ndarray, sides: np.ndarray, slack: float = 0) -> np.ndarray:

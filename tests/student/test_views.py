@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
-from pseudotrack.student.augmentation import erased, mirrored
+from pseudotrack.student.augmentation import erase, mirrored
 from pseudotrack.student.batches import Example
 from pseudotrack.student.synthetic import reused
 from pseudotrack.student.views import Viewer
@@ -47,7 +47,7 @@ def assert_queries_lie_on_their_tracks(example):
     seed=st.integers(0, 10_000),
     count=st.integers(2, 14),
     size=st.tuples(st.integers(64, 120), st.integers(64, 120)),
-    scale=st.tuples(st.floats(0.55, 1.1), st.floats(0.55, 1.1)),
+    scale=st.tuples(st.floats(0.55, 1.1), st.floats(0.45, 1.1)),
     crop=st.sampled_from([None, [48, 64], [500, 500]]),
     causal=st.booleans(),
 )
@@ -100,7 +100,8 @@ def test_erasing_hides_exactly_the_points_that_it_covers():
     xy = np.broadcast_to(np.indices((48, 32)).reshape(2, -1).T, (30, 48 * 32, 2)).astype(np.float32)
     known = np.ones(xy.shape[:2], bool)
     queries = np.column_stack([np.zeros(48 * 32), xy[0]])
-    result = erased(Example(frames, queries, xy, known, known * 1.0, known), rng)
+    result = Example(frames.copy(), queries, xy, known.copy(), known * 1.0, known)
+    erase(result, rng)
     changed = (result.frames != frames).any(-1).transpose(0, 2, 1).reshape(30, -1)
     assert changed.any() and not changed[0].any()
     np.testing.assert_array_equal(result.visible, ~changed)
