@@ -21,7 +21,7 @@ _SIGNING = re.compile(
 class Source:
     url: str  # what to open, with any credentials
     name: str  # the video's identity, safe to store and show
-    version: str = ""  # changes with the content; empty where asking would cost a call for each video
+    version: str = ""  # changes with the content; empty where asking would cost too many calls
     offset: int = 0  # a member of a tar is `size` bytes from `offset`
     size: int | None = None
     mask: str | None = None  # an image that restricts its queries
@@ -49,6 +49,11 @@ def remote_version(info: Mapping[str, Any]) -> str:
     size, _, mark = storage.stamp(info).partition(":")
     digest = info.get("md5Hash") or ("StorageClass" in info and mark)
     return f"{size}#{digest}" if digest else f"{size}@{mark}"
+
+
+def inventory_version(size: str, etag: str) -> str:
+    """The version of an object that S3 Inventory describes."""
+    return f"{size}#{etag}".replace('"', "") if size.isdigit() else ""
 
 
 def _name(url: str) -> str:

@@ -134,7 +134,7 @@ def test_columns_without_a_header_are_refused(tmp_path):
             catalog(tmp_path / "list.csv")
 
 
-def test_listed_remote_videos_are_not_asked_about_and_names_hold_no_secret(tmp_path):
+def test_listed_web_videos_are_not_asked_about_and_names_hold_no_secret(tmp_path):
     urls = [
         "http://me:secret@127.0.0.1:9/a.mp4?token=secret",
         "http://127.0.0.1:9/get?id=1",
@@ -147,6 +147,20 @@ def test_listed_remote_videos_are_not_asked_about_and_names_hold_no_secret(tmp_p
     assert sorted(source.url for source in sources) == sorted(urls)
     assert len({source.name for source in sources}) == 3
     assert (sources[0].name, sources[0].mask) == ("http://127.0.0.1:9/a.mp4", str(tmp_path / "m.png"))
+
+
+def test_a_listed_video_in_a_bucket_has_the_version_that_its_folder_gives(bucket, tmp_path, monkeypatch):
+    make(bucket, "a.mp4")
+    entry, expected = storage.info(f"{bucket}/a.mp4"), catalog(bucket).sources[0].version
+    (tmp_path / "short.txt").write_text(f"{bucket}/a.mp4\n{bucket}/gone.mp4")
+    assert [source.version for source in catalog(tmp_path / "short.txt").sources] == [expected, ""]
+
+    monkeypatch.setattr("pseudotrack.pipeline.catalog.inputs._MOST_ASKED_ABOUT", 0)
+    inventory = {"url": [f"{bucket}/a.mp4"], "size": [entry["size"]], "e_tag": [entry["ETag"].strip('"')]}
+    plain = {"url": inventory["url"], "size": [[640, 480]]}
+    for columns, version in ((inventory, expected), (plain, "")):
+        pq.write_table(pa.table(columns), tmp_path / "long.parquet")
+        assert catalog(tmp_path / "long.parquet").sources[0].version == version
 
 
 def test_tars_as_video2dataset_writes_them(root, tmp_path_factory):

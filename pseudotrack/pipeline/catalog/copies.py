@@ -24,7 +24,7 @@ def find_copies(sources: list[Source], known: Collection[str]) -> dict[str, str]
     copies: dict[str, str] = {}
     # With another mask or other geometry, the same pictures give other labels.
     for group in _split(groups, lambda source: (source.mask, source.geometry)):
-        kept = next((source for source in group if source.name in known), group[0])
+        kept = min(group, key=lambda source: (source.name not in known, len(source.name)))
         copies |= {
             source.name: kept.name for source in group if source is not kept and source.name not in known
         }

@@ -19,7 +19,8 @@ _FILE_SUFFIXES = names.VIDEO_SUFFIXES | names.TIFF_SUFFIXES
 # What lies beside videos and is plainly not one. Any other unknown file is listed as skipped.
 _STRAY = re.compile(
     r"\.(txt|md|csv|tsv|jsonl?|ya?ml|xml|ini|db|log|srt|vtt|thm|lrv|aae|xmp|pdf|docx?|xlsx?|html|py|sh"
-    r"|np[yz]|h5|pkl|parquet|safetensors|pth?|geometry)$|^(readme|license)$",
+    r"|[mr]|mat|ipynb|pptx?|toml|np[yz]|h5|pkl|pickle|slp|parquet|safetensors|pth?|geometry)$"
+    r"|^(readme|license|_success)$",
     re.IGNORECASE,
 )
 

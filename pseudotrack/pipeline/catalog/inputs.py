@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
@@ -15,9 +17,12 @@ from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES, add_list
 from pseudotrack.pipeline.catalog.tars import expand_tars
 from pseudotrack.pipeline.source import Catalog, Source, local_version, remote_version
 
+_MOST_ASKED_ABOUT = 1000
+_CONCURRENT_REQUESTS = 32
+
 
 def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] = ()) -> Catalog:
-    """Of byte-identical videos one is kept: that whose name is `known` from an earlier run, or the first."""
+    """Of byte-identical videos one is kept: the one `known` from an earlier run, or the shortest name."""
     found = Catalog()
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         before = len(found.sources) + len(found.skipped)
@@ -27,6 +32,7 @@ def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] 
             raise UsageError(str(error)) from None
         if len(found.sources) + len(found.skipped) == before:
             raise UsageError(f"There are no videos in {storage.redact(given)}.")
+    _ask_for_versions(found)
     expand_tars(found)
     sources = _each_once(found.sources)
     copies = find_copies(sources, known)
@@ -53,6 +59,25 @@ def _add_input(url: str, found: Catalog) -> None:
     else:
         version = local_version(os.stat(url)) if local else remote_version(info)  # noqa: PTH116
         found.add(url, version, *companions(url))
+
+
+def _ask_for_versions(found: Catalog) -> None:
+    """Of listed videos in buckets, if they are few enough to afford a request for each."""
+    places = [at for at, each in enumerate(found.sources) if not each.version and each.url[:4] != "http"]
+    if len(places) <= _MOST_ASKED_ABOUT:
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            answers = pool.map(_with_version, [found.sources[at] for at in places])
+            for at, source in zip(places, answers, strict=True):
+                found.sources[at] = source
+
+
+def _with_version(source: Source) -> Source:
+    """One that is missing or barred gets its reason when it is opened."""
+    with suppress(PermissionError, UsageError):
+        info = storage.info(source.url)
+        if info and info["type"] == "file":
+            return replace(source, version=remote_version(info))
+    return source
 
 
 def _each_once(sources: list[Source]) -> list[Source]:

@@ -5,7 +5,7 @@ import posixpath
 import re
 import stat
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import dropwhile, repeat
 
 import pyarrow as pa
@@ -15,27 +15,27 @@ from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
 from pseudotrack.pipeline.catalog.folders import add_folder, companions, exists
-from pseudotrack.pipeline.source import Catalog, local_version
+from pseudotrack.pipeline.source import Catalog, inventory_version, local_version
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
 
 # A column called `video` often holds only a title or an id, so those that surely hold a path come first.
 _PATH_NAMES = "video_path file_path url video_url content_url uri video_file file_name file video source"
 _PATH = {"path": _PATH_NAMES.split()}
-_EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"]}
+_EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"], "size": [], "etag": []}
 _SEPARATOR = re.compile("[,;\t]")
 _TITLE = re.compile(
     r"(?!.*\.\w{2,5}$)[^/\\]* [^/\\]*|videos|paths|files|urls|clips", re.IGNORECASE
 )  # words, not a path
 
-Row = tuple[str, str, str]  # video, mask, geometry
+Row = tuple[str, ...]  # a video and its `_EXTRAS`
 
 
 def add_list(url: str, found: Catalog) -> None:
     folder = url.rpartition("/")[0] if storage.is_local(url) else url.partition("?")[0].rpartition("/")[0]
     is_parquet = suffix(storage.redact(url)) == ".parquet"
     stores = set()
-    for video, mask, geometry in _parquet_rows(url) if is_parquet else _text_rows(url, folder):
+    for video, mask, geometry, size, etag in _parquet_rows(url) if is_parquet else _text_rows(url, folder):
         if not video:
             continue
         video = _resolve(video, folder)
@@ -46,7 +46,7 @@ def add_list(url: str, found: Catalog) -> None:
         if (store := video.partition("://")[0]) not in stores:
             stores.add(store)
             storage.filesystem(video)  # a missing package is one message now, not a reason for each video
-        found.add(video, "", *extras)
+        found.add(video, inventory_version(size, etag) if etag and store == "s3" else "", *extras)
 
 
 def _add_local(listed: str, mask: str | None, geometry: str | None, found: Catalog) -> None:
@@ -82,12 +82,13 @@ def _resolve(entry: str, folder: str) -> str:
 def _text_rows(url: str, folder: str) -> Iterable[Row]:
     text, name = tables.read_text(url), storage.redact(url)
     try:
-        table = tables.parse_table(text, name, _PATH, _EXTRAS)
+        return _rows(tables.parse_table(text, name, _PATH, _EXTRAS).columns)
     except tables.NoHeader:
-        paths = dropwhile(lambda line: _is_title(line, folder), _lines(text, name))
-        return zip(paths, repeat(""), repeat(""))
-    extras = (table[column] if column in table else repeat("") for column in _EXTRAS)
-    return zip(table["path"], *extras, strict=False)
+        return _rows({"path": dropwhile(lambda line: _is_title(line, folder), _lines(text, name))})
+
+
+def _rows(columns: Mapping[str, Iterable[str]]) -> Iterator[Row]:
+    return zip(columns["path"], *(columns.get(name, repeat("")) for name in _EXTRAS), strict=False)
 
 
 def _is_title(line: str, folder: str) -> bool:
@@ -127,18 +128,14 @@ def _parquet_rows(url: str) -> Iterator[Row]:
             places = tables.find_columns(header, _PATH | _EXTRAS, name)
             if "path" not in places:
                 raise UsageError(f"{name} needs a column called path or url. It has {', '.join(header)}.")
-            for batch in parquet.iter_batches(
-                columns=[header[place] for place in places.values()], use_threads=False
-            ):
-                cells = {
-                    key: batch[header[at]].cast(pa.string()).fill_null("").to_pylist()
-                    for key, at in places.items()
-                }
-                yield from zip(
-                    cells["path"],
-                    cells.get("mask", repeat("")),
-                    cells.get("geometry", repeat("")),
-                    strict=False,
-                )
+            if "etag" not in places:
+                places.pop("size", None)  # which may then be anything, such as a pair of sides
+            columns = {key: header[place] for key, place in places.items()}
+            for batch in parquet.iter_batches(columns=list(columns.values()), use_threads=False):
+                yield from _rows({key: _as_text(batch[name]) for key, name in columns.items()})
     except (pa.ArrowException, OSError) as error:
         raise UsageError(storage.redact(f"Cannot read the list {url}: {error}")) from None
+
+
+def _as_text(column: pa.Array) -> list[str]:
+    return column.cast(pa.string()).fill_null("").to_pylist()
