@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +12,8 @@ from pseudotrack.progress import progress
 
 _MEGABYTE = 1 << 20
 _CONNECT_SECONDS = 10
+_FOLDER_VARIABLE = "PSEUDOTRACK_WEIGHTS"
+_NAMED_BY_RECIPES = "hf://facebook/cotracker3/"  # released checkpoints that are no tracker's default
 HUB = "hf://"
 
 
@@ -35,6 +35,9 @@ def fetch_weights(weights: storage.Url | None, official: OfficialWeights | None 
         url = official.url
     else:
         raise UsageError("This tracker has no official weights: give a file or URL as `weights`.")
+    is_released = url.startswith(_NAMED_BY_RECIPES) or not (weights or storage.is_local(url))
+    if is_released and (copy := _in_users_folder(_file_name(url))):
+        return fetch_weights(copy)
     try:
         if storage.is_local(url):
             return _local(url)
@@ -57,20 +60,23 @@ def cache_folder() -> Path:
 
 def store_in_cache(path: Path, chunks: Iterable[bytes], sha256: str) -> None:
     """Write a cache entry that appears whole, and with the expected hash, or not at all."""
-    with _staged(path) as staged:
+    with storage.staged_on_disk(path) as staged:
         with staged.open("wb") as file:
             file.writelines(chunks)
         if file_sha256(staged) != sha256:
             raise OSError(f"The copy of {path.name} does not have the original's SHA-256.")
 
 
-@contextmanager
-def _staged(path: Path) -> Iterator[Path]:
-    """A place to write, which becomes `path` if all goes well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        yield Path(folder) / path.name
-        (Path(folder) / path.name).replace(path)
+def _in_users_folder(name: str) -> str | None:
+    """The user's own copy of a released checkpoint, if there is one."""
+    folder = os.environ.get(_FOLDER_VARIABLE)
+    if not folder:
+        return None
+    if storage.info(storage.join(folder, name)):
+        return storage.join(folder, name)
+    if not storage.info(folder):
+        raise UsageError(f"There is no folder {storage.redact(folder)} ({_FOLDER_VARIABLE}).")
+    return None
 
 
 def _local(url: str) -> Path:
@@ -93,7 +99,10 @@ def _from_store(url: str, may_change: bool) -> Path:
     if described["type"] == "directory":
         raise IsADirectoryError
     size, shown = described["size"] or 0, 0
-    with _staged(path) as staged, progress(f"Fetching {path.name}", size // _MEGABYTE, "MB") as advance:
+    with (
+        storage.staged_on_disk(path) as staged,
+        progress(f"Fetching {path.name}", size // _MEGABYTE, "MB") as advance,
+    ):
 
         def show(_total: int, received: int) -> None:
             nonlocal shown
@@ -110,23 +119,25 @@ def _from_hub(url: str) -> Path:
     """Through Hugging Face's own client, and so with the user's token, mirror and cache."""
     import huggingface_hub as hub
 
-    repository, name = _hub_file(url)
-    if isinstance(cached := hub.try_to_load_from_cache(repository, name), str):
+    repository, revision, name = _hub_file(url)
+    if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
         return Path(cached)
     # One try, where the download itself would knock on a closed door for half a minute.
-    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=_CONNECT_SECONDS)
-    return Path(hub.hf_hub_download(repository, name))
+    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=_CONNECT_SECONDS)
+    return Path(hub.hf_hub_download(repository, name, revision=revision))
 
 
-def _hub_file(url: str) -> tuple[str, str]:
+def _hub_file(url: str) -> tuple[str, str, str]:
+    """Repository, revision and file."""
     match url.removeprefix(HUB).split("/", 2):
         case owner, repository, name:
-            return f"{owner}/{repository}", name
+            repository, _, revision = repository.partition("@")
+            return f"{owner}/{repository}", revision or "main", name
     raise UsageError(f"Weights on Hugging Face are named hf://OWNER/REPO/FILE, not {storage.redact(url)}.")
 
 
 def _browser_url(url: str) -> str:
-    return "https://huggingface.co/{}/resolve/main/{}".format(*_hub_file(url)) if url.startswith(HUB) else url
+    return "https://huggingface.co/{}/resolve/{}/{}".format(*_hub_file(url)) if url.startswith(HUB) else url
 
 
 def _file_name(url: str) -> str:
@@ -141,10 +152,11 @@ def _explanation(url: str, error: BaseException, official: OfficialWeights | Non
     # What was asked for on the hub may be another checkpoint than the default one.
     if url.startswith(HUB):
         official = OfficialWeights(url)
-    advice = "Point"
+    option = "`weights` (in a teachers.pool entry, student.weights, load_tracker or --weights)"
+    advice = f"Point to a local copy with {option}."
     if official and not storage.is_local(official.url):
-        advice = f"Download {_file_name(official.url)} from {_browser_url(official.url)} and point"
-    return (
-        f"Cannot get the weights {url} ({cause}). {advice} to a local copy with `weights` "
-        "(in a teachers.pool entry or load_tracker, or --weights)."
-    )
+        advice = (
+            f"Download {_file_name(official.url)} from {_browser_url(official.url)} into a folder that "
+            f"the variable {_FOLDER_VARIABLE} names, or give it as {option}."
+        )
+    return f"Cannot get the weights {url} ({cause}). {advice}"

@@ -101,6 +101,17 @@ def test_official_weights_are_downloaded_once_and_then_need_no_network(server):
     assert (path.name, path.read_bytes(), server.requests) == ("model.pth", CONTENT, [])
 
 
+def test_a_folder_of_copies_stands_in_for_downloads(tmp_path, bucket, server, closed_port, monkeypatch):
+    for folder in (tmp_path / "models", f"{bucket}/models"):
+        monkeypatch.setenv("PSEUDOTRACK_WEIGHTS", str(folder))
+        assert "There is no folder" in refusal("hf://facebook/cotracker3/copied.pth")
+        storage.write_bytes(f"{folder}/copied.pth", b"copy")
+        assert fetch_weights(None, OfficialWeights(f"{closed_port}/copied.pth")).read_bytes() == b"copy"
+        assert fetch_weights("hf://facebook/cotracker3/copied.pth").read_bytes() == b"copy"
+        assert "404" in refusal(f"{server.url}/copied.pth")  # a user's own URL means that file
+        assert fetch_weights(None, OfficialWeights(f"{server.url}/model.pth")).read_bytes() == CONTENT
+
+
 def test_a_users_url_is_downloaded_again_only_when_it_changes(server):
     url = f"{server.url}/model.pth"
     assert fetch_weights(url) == fetch_weights(url)
@@ -152,7 +163,7 @@ def test_with_no_network_the_message_names_file_url_and_option_at_once(closed_po
     assert time.monotonic() - started < 10  # a series of retries would take half a minute
     assert f"Download model.pth from {closed_port}/model.pth" in message
     assert "Cannot connect" in message
-    assert "--weights" in message
+    assert "--weights" in message and "PSEUDOTRACK_WEIGHTS" in message
 
 
 def test_a_copy_with_another_hash_is_not_kept(cache):
