@@ -21,6 +21,9 @@ class Dataset:
         self.teachers = layout.teacher_infos(self.description)
         self.index = read_index(self.url, read_summaries(self.url))
 
+    def __repr__(self) -> str:
+        return f"<Dataset {storage.redact(self.url)}: {len(self):,} clips by {', '.join(self.teachers)}>"
+
     def __len__(self) -> int:
         return self.index.num_rows
 
