@@ -10,7 +10,8 @@ import av
 import numpy as np
 
 from pseudotrack.media.damage import Packets, screened
-from pseudotrack.media.opening import GuardedFile, open_stream
+from pseudotrack.media.guarded_file import GuardedFile
+from pseudotrack.media.opening import open_stream
 
 LONGEST_REORDERING = 16  # frames
 _CLOCK_PROBES = 16

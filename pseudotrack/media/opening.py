@@ -1,17 +1,14 @@
 """Opens a file in FFmpeg so that it reads that file and nothing else, or says why it cannot."""
 
 import logging
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
 
 import av
 from av.stream import Discard, Disposition
 
-from pseudotrack.errors import BadVideo, StorageOutage
+from pseudotrack.errors import BadVideo
 from pseudotrack.media.display import MAX_PIXELS, check_size
+from pseudotrack.media.guarded_file import GuardedFile
 
 # Demuxers that hold their own data. The audio ones are here so that a sound file can be called one.
 _FORMATS = (
@@ -39,43 +36,10 @@ _DIAGNOSES = {
 _QUIET = logging.NullHandler()  # without a handler, Python prints FFmpeg's log to stderr
 
 
-class GuardedFile:
-    """Keeps a failure to read away from FFmpeg, which would take it for damage or for the file's end."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._failure: BaseException | None = None
-        self.tell = file.tell
-
-    def read(self, size: int) -> bytes:
-        try:
-            return b"" if self._failure else self._file.read(size)
-        except (FileNotFoundError, PermissionError):
-            self._failure = StorageOutage(  # so that it is tried again, and then gets its true reason
-                "A video was removed, or access to it ended, while it was being read."
-            )
-        except BaseException as error:  # Ctrl-C too, which the callback would swallow
-            self._failure = error
-        return b""
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return -1 if whence == os.SEEK_SET and offset < 0 else self._file.seek(offset, whence)
-
-    @contextmanager
-    def watched(self) -> Iterator[list[tuple[int, str, str]]]:
-        """Goes around a call into FFmpeg. Gives its error log, and raises what reading raised meanwhile."""
-        try:
-            with av.logging.Capture() as log:
-                yield log
-        finally:
-            if self._failure:
-                raise self._failure from None
-
-
 def open_stream(file: GuardedFile) -> av.VideoStream:
     """The file's main video stream, ready to decode. The caller closes its `container`."""
     # A demuxer that skips a broken stretch says so only in the log, which PyAV turns off.
-    av.logging.set_level(av.logging.get_level() or av.logging.ERROR)
+    av.logging.set_level(max(av.logging.get_level() or 0, av.logging.ERROR))
     av.logging.set_skip_repeated(False)
     logging.getLogger("libav").addHandler(_QUIET)
     file.seek(0)

@@ -13,8 +13,9 @@ from pseudotrack import storage
 from pseudotrack.errors import BadVideo
 from pseudotrack.media import tiff
 from pseudotrack.media.decoding import Decoded, clean_frames
+from pseudotrack.media.guarded_file import GuardedFile
 from pseudotrack.media.names import sequences
-from pseudotrack.media.opening import GuardedFile, open_stream
+from pseudotrack.media.opening import open_stream
 
 
 class Stills:

@@ -1,5 +1,6 @@
 """What cannot be read gets its own reason, and garbled frames never come out."""
 
+import itertools
 import socket
 import struct
 import zlib
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from pseudotrack.errors import BadVideo
+from pseudotrack.media.guarded_file import GuardedFile
 from pseudotrack.media.video import open_video, read_video
 from tests.footage import encode, numbered
 
@@ -53,6 +55,30 @@ def test_read_video_gives_a_cut_files_beginning_but_never_closes_a_gap(tmp_path,
     path.write_bytes(data[:middle] + bytes(400) + data[middle + 400 :])
     with pytest.raises(BadVideo, match=r"a\.mkv: damaged: the frames from"):
         read_video(path)
+
+
+def test_damage_is_found_though_the_caller_has_silenced_ffmpeg(tmp_path):
+    path = encode(tmp_path / "a.mkv", numbered(60), options=GOP)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    av.logging.set_level(av.logging.FATAL)
+    with open_video(path) as video:
+        assert list(video.decode())[-1].frame is None
+
+
+@pytest.mark.parametrize("callback", ["read", "seek"])
+def test_ctrl_c_as_ffmpeg_calls_back_is_not_taken_for_damage(tmp_path, monkeypatch, callback):
+    usual, calls = getattr(GuardedFile, callback), itertools.count()
+
+    def interrupted_once(*arguments):
+        if not next(calls):
+            raise KeyboardInterrupt
+        return usual(*arguments)
+
+    with encode(tmp_path / "a.mp4", numbered(5)).open("rb") as file:
+        monkeypatch.setattr(GuardedFile, callback, interrupted_once)
+        guarded = GuardedFile(file)
+        with pytest.raises(KeyboardInterrupt), guarded.watched():
+            av.open(guarded, "r")
 
 
 def write_audio(path):
