@@ -18,8 +18,7 @@ def write_demo_videos(folder: str, videos: Annotated[int, typer.Option(min=1)] =
     for number in range(videos):
         url = storage.join(folder, f"scene-{number + 1}.mp4")
         if storage.info(url) is None:
-            # Clean, because curation takes shade that drifts over the whole picture for a dissolve.
-            scene = generate_scene(generator(0, "demo", number), _FRAMES, _SIZE, 0, clean=True)
+            scene = generate_scene(generator(0, "demo", number), _FRAMES, _SIZE, 0)
             write_video(url, scene.frames, _FPS)
     say(f"{videos} generated videos are in {folder}")
 

@@ -22,7 +22,14 @@ class ClipSettings:
         choices=("time", "length"),
     )
     min_fps: float = setting(12.0, "Slowest frame rate to which footage is thinned.", least=0.001, most=1e6)
-    max_fps: float = setting(30.0, "Footage faster than this is always thinned.", least=0.001, most=1e6)
+    max_fps: float = setting(
+        30.0, "Footage faster than this is thinned, as far as `max_motion` allows.", least=0.001, most=1e6
+    )
+    max_motion: float | None = setting(
+        8.0,
+        "Thin less where things would move more pixels than this in a clip's frame; null for no limit.",
+        least=0.001,
+    )
     image_fps: float = setting(25.0, "Frame rate of image folders and TIFF stacks.", least=0.001, most=1e6)
     curate: bool = setting(True, "Keep clips off cuts and fades, and drop frozen and black ones.")
 

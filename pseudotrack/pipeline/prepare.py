@@ -7,20 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pseudotrack.configs.recipe import Recipe
-from pseudotrack.dataset.sample import Placement, Sample
+from pseudotrack.dataset.sample import Sample
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.video import MAX_BYTES, Video, open_video
-from pseudotrack.pipeline.clips import curation, framing
-from pseudotrack.pipeline.clips.drafts import TOO_SHORT, Draft, fill
-from pseudotrack.pipeline.clips.keys import sample_key
-from pseudotrack.pipeline.clips.queries import choose_queries, read_mask
+from pseudotrack.pipeline.clips.cutter import Cutter
+from pseudotrack.pipeline.clips.drafts import TOO_SHORT
+from pseudotrack.pipeline.clips.queries import read_mask
 from pseudotrack.pipeline.clips.samplers import SAMPLERS
 from pseudotrack.pipeline.source import Source
 from pseudotrack.progress import timing
-from pseudotrack.seeds import generator
 
-_ATTEMPTS = 3  # places at which a clip is tried
 _EXPLANATIONS = {
     TOO_SHORT: "fewer frames than clips.min_frames",
     "cut": "no shot lasts clips.min_frames frames",
@@ -65,7 +62,8 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     """Raises `BadVideo` with the reason if the video gives no clip, and `StorageError` if the store fails."""
     started = time.perf_counter()
     with open_video(source.url, source.offset, source.size, recipe.clips.image_fps) as video:
-        prepared = _Cutter(video, source, recipe).run()
+        cutter = Cutter(video, source, recipe)
+        prepared = Prepared(*cutter.cut(), cutter.seconds)
         if source.geometry:
             with timing(prepared.seconds, "geometry"):
                 _add_geometry(prepared, video, source.geometry, recipe)
@@ -76,83 +74,6 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
         raise BadVideo(f"{reason}: {_EXPLANATIONS[reason]}")
     prepared.seconds["decode"] = time.perf_counter() - started - sum(prepared.seconds.values())
     return prepared
-
-
-class _Cutter:
-    """Tries each of a video's clips at a few places, until it has one that is worth labelling."""
-
-    def __init__(self, video: Video, source: Source, recipe: Recipe) -> None:
-        self._video, self._source, self._recipe = video, source, recipe
-        self._resized, self._crop = framing.draw_sizes(video.size, recipe.clips, self._rng("size"))
-        mask = source.mask or recipe.queries.mask
-        self._mask = read_mask(mask, self._resized) if mask else None
-        self._prepared = Prepared()
-        self._samples: dict[int, Sample] = {}
-        self._reasons: dict[int, str] = {}
-        self._kept: list[tuple[Draft, np.ndarray]] = []  # with their thumbnails
-
-    def run(self) -> Prepared:
-        settings = self._recipe.clips
-        numbers = range(settings.per_video)
-        fallbacks: dict[int, Draft] = {}
-        for attempt in range(_ATTEMPTS):
-            drafts = {
-                number: self._draft(number, attempt) for number in numbers if number not in self._samples
-            }
-            fill(list(drafts.values()), self._video, self._resized)
-            for number, draft in drafts.items():
-                self._reasons[number] = draft.reason
-                if draft.is_whole:
-                    self._accept(number, draft)
-                else:
-                    fallbacks[number] = max(fallbacks.get(number, draft), draft, key=lambda d: len(d.longest))
-        if not self._samples:
-            for number, draft in sorted(fallbacks.items(), key=lambda item: -len(item[1].longest)):
-                if len(draft.longest) >= settings.min_frames:
-                    self._accept(number, draft)
-        self._prepared.samples = [self._samples[number] for number in sorted(self._samples)]
-        self._prepared.drops.update(
-            self._reasons[number] for number in numbers if number not in self._samples
-        )
-        return self._prepared
-
-    def _rng(self, *purpose: str | int) -> np.random.Generator:
-        return generator(self._recipe.seed, self._video.signature, *purpose)
-
-    def _draft(self, number: int, attempt: int) -> Draft:
-        settings, rng = self._recipe.clips, self._rng("clip", number, attempt)
-        # At first each clip has its own part of the video, so that together they cover it.
-        part = (0, 1) if attempt else (number / settings.per_video, (number + 1) / settings.per_video)
-        when = framing.draw_timing(self._video.duration, self._video.fps, settings, part, rng)
-        if attempt == _ATTEMPTS - 1 and number == 0:  # the one start that always has all frames ahead of it
-            when = replace(when, first=0)
-        top, left = framing.draw_corner(self._resized, self._crop, self._mask, rng)
-        window = slice(top, top + self._crop[0]), slice(left, left + self._crop[1])
-        return Draft(when, self._video.fps, window, settings.curate)
-
-    def _accept(self, number: int, draft: Draft) -> None:
-        times, crops, thumbnails = map(np.stack, zip(*draft.longest, strict=True))
-        draft.longest = []  # frees the frames
-        if any(
-            self._overlap(draft, other) and curation.is_repeat(thumbnails, seen) for other, seen in self._kept
-        ):
-            self._reasons[number] = "duplicate"
-            return
-        with timing(self._prepared.seconds, "queries"):
-            mask = None if self._mask is None else self._mask[draft.window]
-            queries = choose_queries(crops, mask, self._recipe.queries, self._rng("queries", number))
-        if queries is None:
-            self._reasons[number] = "too few queries"
-            return
-        placement = Placement(self._video.size, self._resized, draft.window[0].start, draft.window[1].start)
-        key = sample_key(self._source, self._video.signature, number)
-        self._samples[number] = Sample(key, self._source.name, crops, times, placement, queries)
-        self._kept.append((draft, thumbnails))
-
-    def _overlap(self, one: Draft, other: Draft) -> bool:
-        """Whether two crops show mostly the same part of the frame."""
-        pairs = zip(one.window, other.window, self._crop, strict=True)
-        return all(abs(a.start - b.start) < side / 4 for a, b, side in pairs)
 
 
 def _add_geometry(prepared: Prepared, video: Video, url: str, recipe: Recipe) -> None:

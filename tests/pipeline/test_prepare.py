@@ -76,7 +76,7 @@ def test_a_label_maps_back_to_its_source_pixel_and_time(
 @pytest.mark.parametrize(("fps", "steps"), [(5, {1}), (25, {1, 2}), (250, set(range(9, 21)))])
 def test_steps_follow_time_and_clips_cover_the_video(tmp_path, fps, steps):
     path = encode(tmp_path / "a.mkv", numbered(600), fps=fps, options={"g": "30"})
-    samples = prepare(path, "clips.curate=false").samples
+    samples = prepare(path, "clips.curate=false", "clips.max_motion=null").samples
     assert len(samples) == 4
     for sample in samples:
         assert sample.frames.shape == (12, 64, 96, 3)
@@ -84,6 +84,27 @@ def test_steps_follow_time_and_clips_cover_the_video(tmp_path, fps, steps):
         assert step in steps
         np.testing.assert_allclose(sample.timestamps, numbers(sample) / fps, atol=1e-3)
     assert numbers(samples[0])[0] < 150 and numbers(samples[-1])[-1] > 450
+
+
+@pytest.mark.parametrize(("speed", "steps"), [(0.25, set(range(9, 21))), (1.5, {4, 5}), (6, {1})])
+@pytest.mark.parametrize("mover", ["camera", "subject"])
+def test_fast_motion_is_thinned_less(tmp_path, mover, speed, steps):
+    wide, frames = texture(64, 96), np.stack([texture(64, 96, seed=1)] * 260)
+    rows = slice(None) if mover == "camera" else slice(20, 44)
+    for t, frame in enumerate(frames):
+        shift = np.float32([[1, 0, t * speed % 96], [0, 1, 0]])
+        frame[rows] = cv2.warpAffine(wide, shift, (96, 64), borderMode=cv2.BORDER_WRAP)[rows]
+    for sample in prepare(encode(tmp_path / "a.mp4", frames, fps=250), "clips.per_video=2").samples:
+        [step] = set(np.diff(sample.timestamps * 250).round())
+        assert len(sample.frames) == 12 and step in steps
+
+
+def test_a_short_video_that_speeds_up_late_still_gives_a_whole_clip(tmp_path):
+    wide = texture(64, 200)
+    frames = np.stack([wide[:, left : left + 96] for left in np.cumsum([1] * 11 + [7] * 12)])
+    path = encode(tmp_path / "a.mp4", frames)
+    [sample] = prepare(path, "clips.per_video=1", "clips.min_fps=12", "clips.max_fps=13").samples
+    np.testing.assert_allclose(np.diff(sample.timestamps), np.full(11, 1 / 25))
 
 
 @pytest.mark.parametrize("form", ["file", "images"])
@@ -146,6 +167,7 @@ def test_a_short_video_gives_one_short_clip_without_padding(tmp_path):
             "frozen",
             lambda: np.uint8(texture(64, 96) * 0.8 + np.random.default_rng(0).normal(0, 3, (40, 64, 96, 1))),
         ),
+        ("fade", lambda: np.uint8(np.linspace(texture(64, 96), texture(64, 96, seed=1), 30))),
         ("cut", lambda: np.concatenate([panning(6, seed=seed) for seed in range(8)])),
     ],
 )
@@ -165,12 +187,33 @@ def test_no_clip_holds_a_transition(tmp_path, transition, bars):
         left = np.abs(2 * share - 1)
         frames = np.where(share < 0.5, first, second) * left + (1 - left) * 255 * ("white" in transition)
     frames = np.pad(frames.round().astype(np.uint8), [(0, 0), (0, 0), (bars, bars), (0, 0)])
-    prepared = prepare(encode(tmp_path / "a.mp4", frames), "clips.per_video=24", "queries.sampler=uniform")
+    prepared = prepare(encode(tmp_path / "a.mp4", frames), "clips.per_video=16", "queries.sampler=uniform")
     spans = [(sample.timestamps[[0, -1]] * 25).round() for sample in prepared.samples]
     slack = transition == "dissolve"  # its first and last frames are a blend of 1 in 20
     assert all(last <= begin + slack or first >= end - slack for first, last in spans), spans
     assert {first >= end for first, _ in spans} == {False, True}
-    assert len(spans) + prepared.drops.total() == 24
+    assert len(spans) + prepared.drops.total() == 16
+
+
+def drifting_light(kind):
+    t, x = np.arange(80)[:, None, None, None], np.arange(96)[:, None]
+    return 0.75 * np.exp(0.25 * np.sin(t / 6 + (x / 20 if kind == "cloud" else 0)))
+
+
+@pytest.mark.parametrize("kind", ["exposure", "cloud"])
+def test_light_that_keeps_drifting_costs_no_clip(tmp_path, kind):
+    prepared = prepare(encode(tmp_path / "a.mp4", np.uint8(panning(80) * drifting_light(kind))))
+    assert [len(sample.frames) for sample in prepared.samples] == [12] * 4
+
+
+@pytest.mark.parametrize("into", ["another shot", "black"])
+def test_a_fade_is_still_avoided_under_drifting_light(tmp_path, into):
+    share = np.clip((np.arange(80) - 40) / 15, 0, 1)[:, None, None, None]
+    frames = panning(80) * (1 - share) + (into != "black") * panning(80, seed=1) * share
+    path = encode(tmp_path / "a.mp4", np.uint8(frames * drifting_light("exposure")))
+    samples = prepare(path, "clips.per_video=8", "queries.sampler=uniform").samples
+    spans = [(sample.timestamps[[0, -1]] * 25).round() for sample in samples]
+    assert len(spans) >= 4 and all(last <= 41 or first >= 54 for first, last in spans), spans
 
 
 def test_clips_keep_to_the_sound_parts_of_a_damaged_file(tmp_path):

@@ -19,13 +19,16 @@ def thumbnail(frame: np.ndarray) -> np.ndarray:
     return cv2.resize(frame, THUMBNAIL, interpolation=cv2.INTER_AREA)
 
 
-def find_flaw(crops: Sequence[np.ndarray], thumbnails: Sequence[np.ndarray]) -> Flaw | None:
+def find_flaw(
+    crops: Sequence[np.ndarray], thumbnails: Sequence[np.ndarray], allow_light: bool
+) -> Flaw | None:
     """The first cut, fade or black frame. The thumbnails show the frames before cropping."""
     black = [int(crop.max()) <= BLACK for crop in crops]
     if not any(black):
-        return find_transition(thumbnails)
+        return find_transition(thumbnails, allow_light)
     begin = black.index(True)
-    return find_transition(thumbnails[:begin]) or Flaw("black", begin, [*black, False].index(False, begin))
+    end = [*black, False].index(False, begin)
+    return find_transition(thumbnails[:begin], allow_light) or Flaw("black", begin, end)
 
 
 def is_frozen(crops: Sequence[np.ndarray]) -> bool:

@@ -2,6 +2,7 @@
 
 Each pair of frames is aligned by optical flow. What still differs is measured against the pictures' contrast.
 A cut is one large difference among small ones. A fade or dissolve is a small one that keeps its direction.
+So is light that drifts, but that only scales the colours of each region, and leaves the picture to be seen.
 """
 
 from collections.abc import Sequence
@@ -10,18 +11,24 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 THUMBNAIL = 96, 64  # width and height
 BLACK = 16  # the highest grey level that counts as black
 FADE_MARGIN = 2  # frames of a fade that can go unnoticed at either end of a run
+LIGHT_MARGIN = 12  # frames that it takes to tell the start of a fade from light that drifts
 
-_BLOCKS = 12, 8
+_BLOCKS, _CELLS = (12, 8), (24, 16)
 # A cut is a mismatch of at least this much, and this many times that of the pairs around it.
 _CUTS = (0.9, 1.6), (0.4, 2.2), (0.2, 4.0)
 _NEIGHBOURS = 4
 # Speeds in pixels a frame, and by how much a fade changes half the picture in a frame at each.
 # Fast motion is aligned less well, and what is left of it also keeps its direction.
 _FADES = (0, 1, 2, 3, 10), (0.008, 0.012, 0.03, 0.07, 0.17)
+# Codecs pass a slow change on in jumps, so it is also sought over several pairs, where less will do.
+_SPANS = (1, 1.0), (3, 0.7)
+_NOT_LIGHT = 0.1  # share of that change which, if no lighting explains it, is another picture showing through
+_MOST_DIMMING = 2  # light that changes the contrast by a larger factor is a fade to black or white
 
 
 class Flaw(NamedTuple):
@@ -32,13 +39,23 @@ class Flaw(NamedTuple):
     end: int
 
 
-def find_transition(thumbnails: Sequence[np.ndarray]) -> Flaw | None:
-    """The first cut or fade in these (h, w, 3) uint8 frames."""
+class _Changes(NamedTuple):
+    """What is left between each of P pairs of aligned frames, as a share of their contrast."""
+
+    mismatch: np.ndarray  # (P,): the mean difference
+    drift: np.ndarray  # (P, B): the signed difference in blocks
+    blend: np.ndarray  # (P, C): the signed difference in cells, without what lighting explains
+    speed: np.ndarray  # (P,)
+    contrast: np.ndarray  # (P,) grey levels
+
+
+def find_transition(thumbnails: Sequence[np.ndarray], allow_light: bool = False) -> Flaw | None:
+    """The first cut or fade in these (h, w, 3) uint8 frames. Drifting light is a fade, unless allowed."""
     if len(thumbnails) < 2:
         return None
-    mismatch, drift, speed = _compare(_without_bars(thumbnails))
-    cut = next((pair for pair in range(len(mismatch)) if _is_cut(mismatch, pair)), None)
-    fading = _fading(drift[:cut], speed[:cut])
+    changes = _compare(_without_bars(thumbnails))
+    cut = next((pair for pair in range(len(changes.mismatch)) if _is_cut(changes.mismatch, pair)), None)
+    fading = _fading(_Changes(*(measure[:cut] for measure in changes)), allow_light)
     if fading.any():
         first = int(fading.argmax())
         return Flaw("fade", first + 1, [*fading, False].index(False, first))
@@ -54,8 +71,7 @@ def _without_bars(thumbnails: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [cv2.resize(image[top : top + height, left : left + width], THUMBNAIL) for image in thumbnails]
 
 
-def _compare(images: list[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """For P pairs: the mean difference (P,), the signed one in B blocks (P, B), and the speed (P,)."""
+def _compare(images: list[np.ndarray]) -> _Changes:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     flow.setFinestScale(1)
     grid = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in THUMBNAIL)))
@@ -73,8 +89,22 @@ def _compare(images: list[np.ndarray]) -> tuple[np.ndarray, ...]:
         contrast = 2 + 0.8 * np.mean([cv2.meanStdDev(image)[1] for image in pair])
         difference = (after - before) / np.float32(contrast)
         blocks = cv2.resize(difference, _BLOCKS, interpolation=cv2.INTER_AREA)
-        measures.append((np.abs(difference).mean(), blocks.ravel(), 4 * np.abs(half).mean()))
-    return tuple(map(np.array, zip(*measures, strict=True)))
+        cells = _without_light(difference, before + after)
+        speed = 4 * np.abs(half).mean()
+        measures.append((np.abs(difference).mean(), blocks.ravel(), cells.ravel(), speed, contrast))
+    return _Changes(*map(np.array, zip(*measures, strict=True)))
+
+
+def _without_light(difference: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """The difference in cells, less a gain on each colour channel and one that varies smoothly."""
+    left, colour = (
+        cv2.resize(image, _CELLS, interpolation=cv2.INTER_AREA) for image in (difference, picture)
+    )
+    left = left - colour * (left * colour).sum(axis=(0, 1)) / (1 + np.square(colour).sum(axis=(0, 1)))
+    power = 1 + cv2.GaussianBlur(np.square(colour).sum(axis=2), (0, 0), 1)
+    for _ in range(2):  # blurring flattens the gain, which the second round makes up for
+        left -= colour * (cv2.GaussianBlur((left * colour).sum(axis=2), (0, 0), 1) / power)[..., None]
+    return left
 
 
 def _is_cut(mismatch: np.ndarray, pair: int) -> bool:
@@ -86,10 +116,22 @@ def _is_cut(mismatch: np.ndarray, pair: int) -> bool:
     return any(mismatch[pair] > max(least, times * usual) for least, times in _CUTS)
 
 
-def _fading(drift: np.ndarray, speed: np.ndarray) -> np.ndarray:
+def _fading(changes: _Changes, allow_light: bool) -> np.ndarray:
     """(P,) bool: the pairs that belong to a fade."""
-    if len(drift) < 3:
-        return np.zeros(len(drift), bool)
-    threes = np.stack([drift[:-2], drift[1:-1], drift[2:]])
-    lasting = np.maximum(threes.min(axis=0), 0) - np.minimum(threes.max(axis=0), 0)
-    return np.convolve(np.median(lasting, axis=1) > np.interp(speed[1:-1], *_FADES), np.ones(3)) > 0
+    change = changes.drift
+    if allow_light and len(change) and changes.contrast.max() < _MOST_DIMMING * changes.contrast.min():
+        change = changes.blend / _NOT_LIGHT
+    fading = np.zeros(len(change), bool)
+    for span, share in _SPANS:
+        if len(change) >= 3 * span:
+            # By how much half the picture changes in one direction, in each of three spans in a row.
+            means = _running_mean(change, span)
+            threes = np.stack([means[: -2 * span], means[span:-span], means[2 * span :]])
+            lasting = np.median(np.maximum(threes.min(axis=0), 0) - np.minimum(threes.max(axis=0), 0), axis=1)
+            least = share * np.interp(_running_mean(changes.speed, span)[span:-span], *_FADES)
+            fading |= np.convolve(lasting > least, np.ones(3 * span)) > 0
+    return fading
+
+
+def _running_mean(values: np.ndarray, span: int) -> np.ndarray:
+    return sliding_window_view(values, span, axis=0).mean(axis=-1)
