@@ -65,7 +65,8 @@ def finished_dataset(videos, url):
 def units_per_second(units):
     import ray
 
-    from pseudotrack.pipeline.labeller import Assignment, Report
+    from pseudotrack.pipeline.actor import Assignment
+    from pseudotrack.pipeline.labeller import Report
     from pseudotrack.pipeline.scheduler import Scheduler
 
     @ray.remote

@@ -3,6 +3,7 @@
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -18,7 +19,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pseudotrack {version('pseudotrack')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for name in COMMANDS:
     app.command(name)(getattr(import_module(f"pseudotrack.cli.{name}"), name))
 

@@ -3,18 +3,24 @@
 from typing import Any
 
 _MOST_LISTED = 10
+_LEAST_SHARE_SHOWN = 0.002
+_REMEDIES = {
+    "teachers": "add GPUs or cores, or lower teachers.per_clip or queries.count",
+    "preparation": "add cores, or use videos that are smaller or quicker to fetch",
+    "encoding": "add cores to the teachers' nodes",
+    "upload": "write to a faster store, or lower shards.jpeg_quality",
+    "the driver": "raise shards.videos",
+}
 
 
 def dataset_summary(status: dict[str, Any]) -> str:
     state = "complete" if status["complete"] else f"{status['pending']:,} videos pending"
-    took = f", in {_duration(status['elapsed'])}" if "elapsed" in status else ""
-    lines = [
-        f"{status['clips']:,} clips from {status['labelled']:,} of {status['videos']:,} videos: "
-        f"{status['shards']:,} shards, {_size(status['bytes'])}, {state}{took}."
-    ]
-    if busy := sum(status["seconds"].values()):
-        shares = ", ".join(f"{stage} {seconds / busy:.0%}" for stage, seconds in status["seconds"].items())
-        lines.append(f"Work: {shares}. The bottleneck is {next(iter(status['seconds']))}.")
+    clips, videos, shards = (_counted(status, noun) for noun in ("clip", "video", "shard"))
+    lines = [f"{clips} from {status['labelled']:,} of {videos}: {shards}, {_size(status['bytes'])}, {state}."]
+    if "clips_added" in status:
+        added = f"{status['clips_added']:,} of them, in {_duration(status['elapsed'])}"
+        lines.append(f"This call added {added if status['clips_added'] else 'none'}.")
+    lines += _balance(status)
     if status["drops"]:
         lines.append(
             "Clips dropped: " + ", ".join(f"{count:,} {why}" for why, count in status["drops"].items()) + "."
@@ -36,6 +42,21 @@ def estimate_summary(estimate: dict[str, Any]) -> str:
     return "\n".join([headline, *_skipped(estimate["skipped"])])
 
 
+def _balance(status: dict[str, Any]) -> list[str]:
+    lines = []
+    if seconds := status["seconds"]:
+        least = _LEAST_SHARE_SHOWN * sum(seconds.values())
+        times = ", ".join(f"{stage} {_duration(spent)}" for stage, spent in seconds.items() if spent >= least)
+        lines.append(f"Work, summed over workers: {times}.")
+    if bottleneck := status["bottleneck"]:
+        busy = status["pace"].get("teachers", 0) / sum(status["pace"].values())
+        remedy = _REMEDIES[bottleneck]
+        lines.append(
+            f"Bottleneck: {bottleneck} (teachers busy {busy:.0%} of the time). To go faster, {remedy}."
+        )
+    return lines
+
+
 def _skipped(rows: list[dict[str, str]]) -> list[str]:
     return _listed("skipped", [f"{row['source']}: {row['reason']}" for row in rows])
 
@@ -51,6 +72,12 @@ def _listed(what: str, items: list[str]) -> list[str]:
     return [f"{len(items):,} {what}:", *shown, *rest]
 
 
+def _counted(status: dict[str, Any], noun: str) -> str:
+    from pseudotrack.progress import counted
+
+    return counted(status[f"{noun}s"], noun)
+
+
 def _size(count: int) -> str:
     from rich.filesize import decimal
 
@@ -59,5 +86,5 @@ def _size(count: int) -> str:
 
 def _duration(seconds: float) -> str:
     if seconds < 120:
-        return f"{seconds:.0f} s"
+        return f"{seconds:.{int(seconds < 10)}f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

@@ -7,6 +7,7 @@ from pseudotrack import storage
 from pseudotrack.dataset import layout, shard
 from pseudotrack.dataset.records import read_record
 from pseudotrack.dataset.shard import DamagedShard, UnitContent
+from pseudotrack.progress import timing
 
 
 def is_committed(url: str, unit: int) -> bool:
@@ -22,8 +23,10 @@ def commit(url: str, content: UnitContent) -> None:
             storage.join(url, layout.record_name(content.unit)), _json(shard.record_of(content, b""))
         )
         return
-    tar = shard.pack(content)
-    if storage.publish(storage.join(url, layout.shard_name(content.unit)), tar):
+    with timing(content.seconds, "upload"):
+        tar = shard.pack(content)
+        first = storage.publish(storage.join(url, layout.shard_name(content.unit)), tar)
+    if first:
         _record_tar(url, content, tar)
     elif not adopt(url, content.unit):
         commit(url, content)

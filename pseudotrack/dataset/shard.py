@@ -36,7 +36,9 @@ class UnitContent:
     skipped: dict[str, str] = field(default_factory=dict)  # source -> reason
     drops: dict[str, int] = field(default_factory=dict)  # reason -> clips
     fingerprints: dict[str, str | None] = field(default_factory=dict)  # of the labelled sources
-    seconds: dict[str, float] = field(default_factory=dict)  # by stage; not in the tar, which is repeatable
+    # Times are not in the tar, which is repeatable.
+    seconds: dict[str, float] = field(default_factory=dict)  # of work, by stage
+    pace: dict[str, float] = field(default_factory=dict)  # of the actor's time, by what it was waiting for
 
 
 def pack(content: UnitContent) -> bytes:
@@ -72,6 +74,7 @@ def record_of(content: UnitContent, tar: bytes) -> dict[str, Any]:
         "frames": sum(row["frames"] for row in rows),
         **{name: getattr(content, name) for name in _FINDINGS},
         "seconds": content.seconds,
+        "pace": content.pace,
         "rows": [
             {**row, "offset": offset} for row, offset in zip(rows, _offsets(rows, len(tar)), strict=True)
         ],

@@ -8,6 +8,8 @@ from pseudotrack.dataset import layout
 from pseudotrack.dataset.plans import Plan, read_plan
 from pseudotrack.dataset.records import Records, read_summaries
 
+_MOST_IDLE = 0.15  # teachers that wait for a larger share of their time are not the bottleneck
+
 
 def dataset_status(url: storage.Url) -> dict[str, Any]:
     description = layout.read_description(url)
@@ -26,11 +28,7 @@ def tally(description: dict[str, Any], plan: Plan, summaries: Records) -> dict[s
             pending += 1
         elif reason := summaries[entry.unit]["skipped"].get(entry.source):
             skipped.append({"source": entry.source, "reason": reason})
-    drops: Counter[str] = Counter()
-    seconds: Counter[str] = Counter()
-    for summary in summaries.values():
-        drops.update(summary["drops"])
-        seconds.update(summary["seconds"])
+    drops, seconds, pace = (_total(summaries, name) for name in ("drops", "seconds", "pace"))
     teachers = description["teachers"]
     return {
         "videos": len(inputs),
@@ -43,7 +41,24 @@ def tally(description: dict[str, Any], plan: Plan, summaries: Records) -> dict[s
         "bytes": sum(summary["size"] for summary in summaries.values()),
         "teachers": list(teachers),
         "non_commercial": [name for name, teacher in teachers.items() if not teacher["commercial_use"]],
-        "drops": dict(drops.most_common()),
-        "seconds": dict(seconds.most_common()),
+        "drops": drops,
+        "seconds": seconds,
+        "pace": pace,
+        "bottleneck": _bottleneck(pace),
         "skipped": skipped,
     }
+
+
+def _total(summaries: Records, name: str) -> dict[str, Any]:
+    """One of the records' tables added up, largest first."""
+    total: Counter[str] = Counter()
+    for summary in summaries.values():
+        total.update(summary.get(name, {}))
+    return dict(total.most_common())
+
+
+def _bottleneck(pace: dict[str, float]) -> str | None:
+    waits = {stage: seconds for stage, seconds in pace.items() if stage != "teachers"}
+    if sum(waits.values()) > _MOST_IDLE * sum(pace.values()):
+        return max(waits, key=waits.__getitem__)
+    return "teachers" if pace else None

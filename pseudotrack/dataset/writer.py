@@ -10,7 +10,7 @@ from pseudotrack.dataset import layout
 from pseudotrack.dataset.card import write_card
 from pseudotrack.dataset.index import read_index, save_index
 from pseudotrack.dataset.plans import Plan
-from pseudotrack.dataset.records import read_summaries, save_summaries
+from pseudotrack.dataset.records import Records, read_summaries, save_summaries
 from pseudotrack.dataset.status import tally
 from pseudotrack.errors import UsageError
 
@@ -44,9 +44,9 @@ def create(url: str, description: dict[str, Any]) -> None:
         check_destination(url, description)
 
 
-def write_overview(url: str, plan: Plan) -> dict[str, Any]:
+def write_overview(url: str, plan: Plan, summaries: Records | None = None) -> dict[str, Any]:
     """Bring the index, the summaries and the card up to date. Returns the dataset's status."""
-    description, summaries = layout.read_description(url), read_summaries(url)
+    description, summaries = layout.read_description(url), summaries or read_summaries(url)
     status = tally(description, plan, summaries)
     save_summaries(url, summaries)
     save_index(url, read_index(url, summaries))

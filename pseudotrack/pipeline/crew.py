@@ -8,14 +8,14 @@ from typing import Any
 import ray
 
 from pseudotrack.errors import PseudotrackError
-from pseudotrack.pipeline.labeller import Assignment
-from pseudotrack.pipeline.nodes import live_nodes, staffing
-from pseudotrack.pipeline.preparers import MOST_PREPARERS
-from pseudotrack.progress import say
+from pseudotrack.pipeline.actor import Assignment
+from pseudotrack.pipeline.nodes import Staffing, live_nodes, staffing
+from pseudotrack.progress import counted, say
 from pseudotrack.teachers.pool import wants_gpu
 
 CENSUS_SECONDS = 1.0
 _WAITING_NOTICE_SECONDS = 60
+_MOST_UNITS_AT_ONCE = 32  # Ray gives an actor so many threads, and each unit under way holds one
 
 
 @dataclass(eq=False)
@@ -30,6 +30,7 @@ class Actor:
 class Crew:
     def __init__(self, assignment: Assignment, actor_class: Any, units: int) -> None:
         self.actors: list[Actor] = []
+        self.wanted = Staffing(0, 0, 0, 0)  # until the first census
         self.starting: dict[ray.ObjectRef, Actor] = {}
         self._assignment, self._actor_class, self._units = assignment, actor_class, units
         self._settings = assignment.recipe.cluster
@@ -48,10 +49,7 @@ class Crew:
         if self.actors and now - self._last_census < CENSUS_SECONDS:
             return
         self._last_census = now
-        self.wanted = staffing(list(live_nodes().values()), self._settings, self._can_use_gpu, self._units)
-        if self.wanted.gpus:
-            # Once there were GPUs, wait for pre-empted ones to return rather than crawl on without them.
-            self._settings = replace(self._settings, gpus_per_actor=self.wanted.gpus)
+        self._take_census()
         for actor in [actor for actor in self.actors if actor.gpus != self.wanted.gpus and not actor.units]:
             self.dismiss(actor)
         current = [actor for actor in self.actors if actor.gpus == self.wanted.gpus]
@@ -82,10 +80,21 @@ class Crew:
         self.starting = {call: other for call, other in self.starting.items() if other is not actor}
         ray.kill(actor.handle)
 
+    def _take_census(self) -> None:
+        nodes = list(live_nodes().values())
+        wanted = staffing(nodes, self._settings, self._can_use_gpu, self._units)
+        if wanted != self.wanted and (len(nodes) > 1 or wanted.gpus):
+            each = counted(wanted.gpus, "GPU") if wanted.gpus else counted(wanted.cpus, "core")
+            say(f"{counted(len(nodes), 'node')}: {counted(wanted.actors, 'actor')} with {each} each.")
+        self.wanted = wanted
+        if wanted.gpus:
+            # Once there were GPUs, wait for pre-empted ones to return rather than crawl on without them.
+            self._settings = replace(self._settings, gpus_per_actor=wanted.gpus)
+
     def _hire(self) -> None:
         cpus, gpus = self.wanted.cpus, self.wanted.gpus
         handle = self._actor_class.options(
-            num_cpus=cpus, num_gpus=gpus, max_concurrency=MOST_PREPARERS
+            num_cpus=cpus, num_gpus=gpus, max_concurrency=_MOST_UNITS_AT_ONCE
         ).remote()
         self.actors.append(Actor(handle, gpus))
         self.starting[handle.start.remote(self._assignment, max(cpus, 1))] = self.actors[-1]

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 
 from pseudotrack import storage
@@ -11,21 +11,22 @@ from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset import layout
 from pseudotrack.dataset.records import read_summaries, save_summaries
 from pseudotrack.errors import StorageOutage
+from pseudotrack.pipeline.labeller import Report
 from pseudotrack.pipeline.plan import Unit
 from pseudotrack.pipeline.suspects import Suspects
-from pseudotrack.progress import progress
+from pseudotrack.progress import counted, progress
 from pseudotrack.teachers.pool import CheckedTeacher
 
-_HOPELESS_VIDEOS = 500  # the plan is shuffled: if so many give nothing, neither will the rest
 _SUMMARIES_SECONDS = 300  # keeps `status` quick during a long job
 
 
 def dispatch(
-    url: str, units: Sequence[Unit], recipe: Recipe, teachers: list[CheckedTeacher], clips_before: int
+    url: str, units: Sequence[Unit], recipe: Recipe, teachers: list[CheckedTeacher], anything_labelled: bool
 ) -> None:
+    suspects = Suspects(url, recipe.cluster.failure_limit, anything_labelled)
     with ray_session(recipe.cluster.address, recipe.cluster.actors or 1) as private:
         # These import Ray, which must not happen before the session has set its environment.
-        from pseudotrack.pipeline.labeller import Assignment
+        from pseudotrack.pipeline.actor import Assignment
         from pseudotrack.pipeline.nodes import ShippedTeacher, require_visible_everywhere
         from pseudotrack.pipeline.scheduler import Scheduler, abandonment
 
@@ -35,27 +36,26 @@ def dispatch(
         shipped = [ShippedTeacher.of(teacher, leaves_this_machine=not private) for teacher in teachers]
         import_paths = [storage.absolute(path) for path in sys.path]
         scheduler = Scheduler(Assignment(url, recipe, shipped, shared_paths, import_paths), units)
-        suspects = Suspects(url, recipe.cluster.failure_limit)
         videos = sum(len(unit.sources) + len(unit.withdrawn) for unit in units)
-        clips, done, saved = 0, 0, time.monotonic()
-        with progress("Labelling", videos, "videos") as advance, closing(scheduler.reports()) as reports:
-            for report in reports:
-                clips += report.clips
-                advance(report.videos, f"{clips} clips")
-                done += report.videos
-                if done >= _HOPELESS_VIDEOS and not clips + clips_before:
-                    break
-                if report.held:
-                    suspects.hold(report.held)
-                elif report.clips:
-                    suspects.release()
-                if time.monotonic() - saved > _SUMMARIES_SECONDS:
-                    with suppress(StorageOutage):
-                        save_summaries(url, read_summaries(url))
-                    saved = time.monotonic()
-    suspects.finish(anything_labelled=clips + clips_before > 0)
+        _follow(scheduler.reports(), url, videos, suspects)
+    suspects.finish()
     if scheduler.abandoned:
         raise abandonment(scheduler.abandoned)
+
+
+def _follow(reports: Generator[Report, None, None], url: str, videos: int, suspects: Suspects) -> None:
+    clips, saved = 0, time.monotonic()
+    with progress("Labelling", videos, "videos") as advance, closing(reports):
+        for report in reports:
+            clips += report.clips
+            advance(report.videos, counted(clips, "clip"))
+            suspects.weigh(report)
+            if suspects.hopeless:
+                return
+            if time.monotonic() - saved > _SUMMARIES_SECONDS:
+                with suppress(StorageOutage):
+                    save_summaries(url, read_summaries(url))
+                saved = time.monotonic()
 
 
 def _local_paths(url: str, units: Sequence[Unit]) -> list[str]:

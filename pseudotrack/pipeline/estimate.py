@@ -6,9 +6,11 @@ from typing import Any
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.plans import Plan
 from pseudotrack.dataset.records import read_summaries
+from pseudotrack.dataset.sample import Sample
 from pseudotrack.pipeline.catalog import Catalog
 from pseudotrack.pipeline.plan import Unit, new_entries, pending_units
-from pseudotrack.pipeline.unit import label_unit, try_prepare
+from pseudotrack.pipeline.tracking import Answer, ask
+from pseudotrack.pipeline.unit import label_video, outcome_of, try_prepare
 from pseudotrack.progress import progress
 from pseudotrack.teachers.pool import CheckedTeacher
 
@@ -25,12 +27,15 @@ def estimate(
     units = list(pending_units(plan, inputs, committed))
     sources = [source for unit in units for source in unit.sources]
     loaded = {teacher.name: teacher.load() for teacher in teachers}
+
+    def ask_by_name(name: str, sample: Sample) -> Answer:
+        return ask(name, loaded[name], sample, recipe.teachers.cycle_error)
+
     contents, started = [], time.monotonic()
     with progress("Sampling", min(len(sources), _SAMPLE_VIDEOS), "videos") as advance:
         for source in sources[:_SAMPLE_VIDEOS]:
-            contents.append(
-                label_unit(Unit(0, [source], []), [try_prepare(source, recipe)], loaded, recipe).content
-            )
+            video = label_video(source, try_prepare(source, recipe), recipe, ask_by_name)
+            contents.append(outcome_of(Unit(0, [source], []), [video]).content)
             advance()
             if time.monotonic() - started > _ENOUGH_SECONDS:
                 break

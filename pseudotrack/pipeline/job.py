@@ -11,13 +11,15 @@ from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset import layout, writer
 from pseudotrack.dataset.integrity import recover
 from pseudotrack.dataset.plans import Plan, read_plan
+from pseudotrack.dataset.records import Records
 from pseudotrack.errors import PseudotrackError, StorageError, UsageError
 from pseudotrack.pipeline.catalog import Catalog, catalog
 from pseudotrack.pipeline.dispatch import dispatch
 from pseudotrack.pipeline.estimate import estimate
+from pseudotrack.pipeline.lone_video import is_lone_video, label_lone_video
 from pseudotrack.pipeline.plan import pending_units, update_plan
 from pseudotrack.pipeline.prepare import check_settings
-from pseudotrack.progress import say
+from pseudotrack.progress import counted, say
 from pseudotrack.teachers.pool import CheckedTeacher, check_teachers
 
 Videos = storage.Url | Iterable[storage.Url]
@@ -50,7 +52,9 @@ def label(
 
     writer.create(url, description)
     try:
-        plan = _label_pending(url, plan, inputs, recipe, teachers, retry_failed)
+        before = recover(url)
+        plan = update_plan(url, plan, inputs, before, recipe, retry_failed)
+        plan, committed = _label_pending(url, plan, inputs, before, recipe, teachers)
     except KeyboardInterrupt:
         say("Stopped. The same command resumes.")
         raise
@@ -59,28 +63,33 @@ def label(
     except PseudotrackError:
         writer.write_overview(url, read_plan(url))
         raise
-    status = writer.write_overview(url, plan)
+    status = writer.write_overview(url, plan, committed)
     if not status["clips"]:
         raise PseudotrackError(f"Nothing was labelled. {_commonest_reasons(status['skipped'])}")
-    return {**status, "dataset": storage.redact(url), "elapsed": time.monotonic() - started}
+    added, elapsed = status["clips"] - _clips(before), time.monotonic() - started
+    return {**status, "dataset": storage.redact(url), "clips_added": added, "elapsed": elapsed}
 
 
 def _label_pending(
-    url: str, plan: Plan, inputs: Catalog, recipe: Recipe, teachers: list[CheckedTeacher], retry_failed: bool
-) -> Plan:
-    committed = recover(url)
-    plan = update_plan(url, plan, inputs, committed, recipe, retry_failed)
+    url: str, plan: Plan, inputs: Catalog, committed: Records, recipe: Recipe, teachers: list[CheckedTeacher]
+) -> tuple[Plan, Records]:
     units = list(pending_units(plan, inputs, committed))
     while units:
-        say(f"Labelling {sum(len(unit.sources) for unit in units):,} videos into {url}")
-        dispatch(url, units, recipe, teachers, sum(summary["clips"] for summary in committed.values()))
+        given = counted(len(inputs.sources) + len(inputs.skipped), "video")
+        say(f"Labelling {sum(len(unit.sources) for unit in units):,} of {given} into {url}")
+        if not (is_lone_video(units, recipe, teachers) and label_lone_video(url, units[0], recipe, teachers)):
+            dispatch(url, units, recipe, teachers, anything_labelled=_clips(committed) > 0)
         committed = recover(url)
-        if not any(summary["clips"] for summary in committed.values()):
+        if not _clips(committed):
             break
         # A second driver, given other videos, may have withdrawn some of ours. Take them up again.
         plan = update_plan(url, read_plan(url), inputs, committed, recipe, retry_failed=False)
         units = [unit for unit in pending_units(plan, inputs, committed) if not unit.withdrawn]
-    return plan
+    return plan, committed
+
+
+def _clips(committed: Records) -> int:
+    return sum(summary["clips"] for summary in committed.values())
 
 
 def _with_geometry_if_needed(inputs: Catalog, teachers: list[CheckedTeacher]) -> Catalog:

@@ -12,11 +12,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pseudotrack.configs.labelling import ClusterSettings
 from pseudotrack.errors import UsageError
+from pseudotrack.pipeline.labeller import MOST_CORES
 from pseudotrack.teachers.pool import CheckedTeacher
 from pseudotrack.teachers.weights import cache_folder, file_sha256, store_in_cache
 
 _ANSWER_SECONDS = 60
-_MOST_THREADS = 8
 _MOST_PREPARERS_PER_GPU = 16
 _WEIGHTS_CHUNK = 64 << 20
 
@@ -53,7 +53,7 @@ def staffing(
         return Staffing(actors, 0, gpus, max(1, min(sum(cores) // actors, most)))
     actors = min(settings.actors or max(sum(cores), 1), units)
     smallest_node = min((count for count in cores if count), default=1)
-    return Staffing(actors, max(1, min(smallest_node // actors, _MOST_THREADS)), 0, 1)
+    return Staffing(actors, max(1, min(smallest_node // actors, MOST_CORES)), 0, 1)
 
 
 def require_visible(paths: Sequence[str]) -> None:

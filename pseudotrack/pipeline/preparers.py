@@ -1,14 +1,10 @@
 """Decoding in processes of its own, so that a video that crashes or hangs FFmpeg costs no teacher."""
 
-import faulthandler
 import math
 import queue
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -19,22 +15,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from pseudotrack import storage
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.errors import StorageError, StorageOutage
-from pseudotrack.pipeline.catalog import Source
 from pseudotrack.pipeline.prepare import Prepared
-from pseudotrack.pipeline.unit import Failure, try_prepare
+from pseudotrack.pipeline.source import Source
+from pseudotrack.pipeline.unit import Failure, prepare_in_time
 
 WORKER_LOST = (RayActorError, OutOfMemoryError, ObjectLostError)
-MOST_PREPARERS = 32
-
-
-@contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    """End this process if the block takes longer. The watchdog is a C thread, which needs no GIL."""
-    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
 
 
 @ray.remote
@@ -44,8 +29,7 @@ class Preparer:
         self._recipe = recipe
 
     def prepare(self, source: Source) -> Prepared | Failure:
-        with deadline(self._recipe.cluster.video_deadline):
-            return try_prepare(source, self._recipe)
+        return prepare_in_time(source, self._recipe)
 
 
 class Preparers:
@@ -57,31 +41,19 @@ class Preparers:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._threads = ThreadPoolExecutor(MOST_PREPARERS)
         self._home, self._home_lock = self._start_at_home(), threading.Lock()
         self._others: set[Any] = set()
+        self._hiring = threading.Lock()
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._idle.put(None)  # stands for the home preparer
 
     def grow_to(self, count: int) -> None:
-        for _ in range(count - 1 - len(self._others)):
-            actor = Preparer.options(num_cpus=1).remote(self._recipe)  # type: ignore[attr-defined]
-            self._others.add(actor)
-            actor.__ray_ready__.remote().future().add_done_callback(
-                lambda _, actor=actor: self._idle.put(actor)
-            )
+        with self._hiring:
+            for _ in range(count - 1 - len(self._others)):
+                self._hire()
 
-    def run_ahead(self, sources: Sequence[Source], patient: bool) -> Iterator[Prepared | Failure]:
-        """Results in order. At most one video per preparer is ahead of the consumer: the back-pressure."""
-        window: deque[Future] = deque()
-        for source in sources:
-            window.append(self._threads.submit(self._prepare, source, patient))
-            if len(window) > 1 + len(self._others):
-                yield window.popleft().result()
-        while window:
-            yield window.popleft().result()
-
-    def _prepare(self, source: Source, patient: bool) -> Prepared | Failure:
+    def prepare(self, source: Source, patient: bool) -> Prepared | Failure:
+        """On the next preparer that is free. Any number of threads may ask at once."""
         actor = self._idle.get()
         try:
             return (actor is not None and self._prepare_away(actor, source)) or self._prepare_at_home(source)
@@ -124,6 +96,11 @@ class Preparers:
                         with suppress(OSError):
                             storage.read_bytes(source.url, 0, 1)  # raises if it was the store that hung
         return Failure(f"the decoder {cause}, in {settings.attempts} attempts")
+
+    def _hire(self) -> None:
+        actor = Preparer.options(num_cpus=1).remote(self._recipe)  # type: ignore[attr-defined]
+        self._others.add(actor)
+        actor.__ray_ready__.remote().future().add_done_callback(lambda _: self._idle.put(actor))
 
     def _start_at_home(self) -> Any:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)

@@ -7,22 +7,27 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 import ray
-from ray.exceptions import RayTaskError
+from ray.exceptions import ActorUnschedulableError, LocalRayletDiedError, NodeDiedError, RayTaskError
 
 from pseudotrack import storage
 from pseudotrack.errors import PseudotrackError, StorageError, StorageOutage
+from pseudotrack.pipeline.actor import Assignment, TeacherActor
 from pseudotrack.pipeline.crew import CENSUS_SECONDS, Actor, Crew
-from pseudotrack.pipeline.labeller import Assignment, Labeller, Report
+from pseudotrack.pipeline.labeller import Report
 from pseudotrack.pipeline.nodes import answers
 from pseudotrack.pipeline.plan import Unit
 from pseudotrack.pipeline.preparers import WORKER_LOST
 from pseudotrack.progress import say
 
 _MOST_ABANDONED_IN_A_ROW = 2
+# An actor whose node is going may still live to pass on one of these, from a call to its preparer.
+_NODE_LOST = (ActorUnschedulableError, LocalRayletDiedError, NodeDiedError)
 
 
 class Scheduler:
-    def __init__(self, assignment: Assignment, units: Sequence[Unit], actor_class: Any = Labeller) -> None:
+    def __init__(
+        self, assignment: Assignment, units: Sequence[Unit], actor_class: Any = TeacherActor
+    ) -> None:
         self.abandoned: list[Unit] = []  # they kill their actors, and stay pending
         self._settings = assignment.recipe.cluster
         self._crew = Crew(assignment, actor_class, len(units))
@@ -73,24 +78,20 @@ class Scheduler:
     def _collect_start(self, call: ray.ObjectRef) -> None:
         actor = self._crew.starting.pop(call)
         try:
-            self._crew.started(actor, ray.get(call))
-        except RayTaskError as error:
-            raise _for_the_user(error.cause) from None
-        except WORKER_LOST:
+            self._crew.started(actor, _result(call))
+        except _ActorLost:
             self._crew.lost(actor)
 
     def _collect_unit(self, call: ray.ObjectRef) -> Report | None:
         actor, unit, patient = self._running.pop(call)
         actor.units -= 1
         try:
-            report = ray.get(call)
-        except RayTaskError as error:
-            if not isinstance(error.cause, StorageOutage) or not (
-                patient or self._within_patience(self._outage_began)
-            ):
-                raise _for_the_user(error.cause) from None
-            self._after_outage(unit, error.cause)
-        except WORKER_LOST:
+            report = _result(call)
+        except StorageOutage as error:
+            if not patient and not self._within_patience(self._outage_began):
+                raise _resumable(error) from None
+            self._after_outage(unit, error)
+        except _ActorLost:
             self._crew.lost(actor)
             self._after_loss(unit, actor.node)
         else:
@@ -131,10 +132,26 @@ def abandonment(units: Sequence[Unit]) -> PseudotrackError:
     )
 
 
-def _for_the_user(error: BaseException) -> PseudotrackError:
-    """An error that an actor raises would hit every unit, so it ends the job."""
-    if isinstance(error, StorageError):
-        return StorageError(f"{error} Committed work is safe, and the same command resumes.")
-    if isinstance(error, PseudotrackError):
-        return error
-    return PseudotrackError(storage.redact(f"A teacher actor failed: {type(error).__name__}: {error}"))
+class _ActorLost(Exception):
+    pass
+
+
+def _result(call: ray.ObjectRef) -> Any:
+    """Except for an outage, an error that an actor raises would hit every unit, so it ends the job."""
+    try:
+        return ray.get(call)
+    except RayTaskError as error:
+        cause = error.cause
+    except (*WORKER_LOST, *_NODE_LOST):
+        raise _ActorLost from None
+    if isinstance(cause, _NODE_LOST):
+        raise _ActorLost
+    if isinstance(cause, StorageError) and not isinstance(cause, StorageOutage):
+        raise _resumable(cause)
+    if isinstance(cause, PseudotrackError):
+        raise cause
+    raise PseudotrackError(storage.redact(f"A teacher actor failed: {type(cause).__name__}: {cause}"))
+
+
+def _resumable(error: StorageError) -> StorageError:
+    return StorageError(f"{error} Committed work is safe, and the same command resumes.")

@@ -1,11 +1,13 @@
 """Asking a teacher about a clip, and not believing everything it says."""
 
 import sys
-from dataclasses import fields, replace
+import time
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from pseudotrack.dataset.sample import Sample
+from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks
@@ -14,7 +16,34 @@ from pseudotrack.tracks import Tracks
 _MOST_NOT_FINITE = 0.25
 
 
-def ask(teacher: Tracker, sample: Sample) -> Tracks:
+@dataclass(frozen=True)
+class Answer:
+    tracks: Tracks
+    cycle_error: np.ndarray | None
+    seconds: float
+
+
+class TeacherFailed(Exception):
+    """Its message is the teacher's name, and its cause what went wrong."""
+
+
+class GpuLost(BaseException):
+    """The process can no longer use its GPU. Not an `Exception`, so that no video is blamed for it."""
+
+
+def ask(name: str, teacher: Tracker, sample: Sample, track_back: bool) -> Answer:
+    started = time.perf_counter()
+    try:
+        tracks, misses = _finite_tracks(teacher, sample), None
+        if track_back:
+            misses = cycle_error(teacher, sample.frames, sample.queries, tracks, sample.geometry)
+    except Exception as error:
+        _raise_if_the_gpu_is_lost()
+        raise TeacherFailed(name) from error
+    return Answer(tracks, misses, time.perf_counter() - started)
+
+
+def _finite_tracks(teacher: Tracker, sample: Sample) -> Tracks:
     """The teacher's tracks, with finite numbers only. A first failure may be a passing one."""
     try:
         tracks = _track_within_memory(teacher, sample)
@@ -62,10 +91,6 @@ def _checked(teacher: Tracker, tracks: Tracks) -> Tracks:
         tracks.xyz,
         tracks.dynamic,
     )
-
-
-class GpuLost(BaseException):
-    """The process can no longer use its GPU. Not an `Exception`, so that no video is blamed for it."""
 
 
 def _raise_if_the_gpu_is_lost() -> None:

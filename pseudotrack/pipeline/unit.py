@@ -1,26 +1,24 @@
-"""Labelling one unit. Plain Python: it runs, and can be debugged, without Ray."""
+"""Labelling a video, and gathering a unit. Plain Python: it runs, and can be debugged, without Ray."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from pseudotrack import storage
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.dataset.sample import Sample
-from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.dataset.shard import EncodedClip, UnitContent
 from pseudotrack.errors import BadVideo, StorageError
-from pseudotrack.pipeline.catalog import Source
 from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.pipeline.clips.keys import clip_identity
+from pseudotrack.pipeline.deadline import deadline
 from pseudotrack.pipeline.plan import WITHDRAWN, Unit
 from pseudotrack.pipeline.prepare import Prepared, prepare_video
-from pseudotrack.pipeline.tracking import ask
+from pseudotrack.pipeline.source import Source
+from pseudotrack.pipeline.tracking import Answer, TeacherFailed
 from pseudotrack.progress import timing
-from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.teachers.pool import draw_teachers
-from pseudotrack.teachers.protocol import Tracker
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,20 @@ class Failure:
     suspect: bool = True
 
 
-@dataclass
+@dataclass(frozen=True)
+class Labelled:
+    """All that one video adds to its unit."""
+
+    clips: list[EncodedClip]
+    drops: dict[str, int]
+    seconds: dict[str, float]
+    fingerprint: str | None
+
+
+@dataclass(frozen=True)
 class Outcome:
     content: UnitContent
-    suspect: list[str] = field(default_factory=list)  # the reasons of its suspect failures
-
-
-class TeacherFailed(Exception):
-    pass
+    suspect: list[str]  # the reasons of its suspect failures
 
 
 def try_prepare(source: Source, recipe: Recipe) -> Prepared | Failure:
@@ -52,58 +56,64 @@ def try_prepare(source: Source, recipe: Recipe) -> Prepared | Failure:
         return Failure(f"preparing it failed: {_described(error)}")
 
 
-def label_unit(
-    unit: Unit,
-    prepared: Iterable[Prepared | Failure],
-    teachers: Mapping[str, Tracker],
+def prepare_in_time(source: Source, recipe: Recipe) -> Prepared | Failure:
+    """For a process that may be lost: it ends if the video hangs the decoder."""
+    with deadline(recipe.cluster.video_deadline):
+        return try_prepare(source, recipe)
+
+
+def label_video(
+    source: Source,
+    prepared: Prepared | Failure,
     recipe: Recipe,
-    turn: Callable[[], AbstractContextManager] = nullcontext,
-) -> Outcome:
-    """Label the unit's videos, which `prepared` yields in order. Teachers are only used inside a `turn`."""
+    ask: Callable[[str, Sample], Answer],
+    map_in_order: Callable[..., Iterable[Answer]] = map,
+) -> Labelled | Failure:
+    """Ask each clip's teachers by name, and encode it. An executor's `map` asks on its threads."""
+    if isinstance(prepared, Failure):
+        return prepared
+    pool, count, samples = recipe.teachers.parsed_pool(), recipe.teachers.drawn, prepared.samples
+    drawn = {each.key: draw_teachers(pool, count, recipe.seed, clip_identity(each.key)) for each in samples}
+    # Teacher by teacher, so that the first can work while the next is still loading.
+    questions = [
+        (teacher.name, each) for teacher in pool for each in samples if teacher.name in drawn[each.key]
+    ]
+    answers: dict[str, dict[str, Answer]] = {sample.key: {} for sample in samples}
+    seconds = defaultdict(float, prepared.seconds)
+    try:
+        replies = map_in_order(ask, *zip(*questions, strict=True))
+        for (name, sample), answer in zip(questions, replies, strict=True):
+            answers[sample.key][name] = answer
+            seconds[f"track {name}"] += answer.seconds
+    except TeacherFailed as failure:
+        return Failure(f"the teacher {failure} failed: {_described(failure.__cause__)}")
+    with timing(seconds, "encode"):
+        clips = [encode_sample(_with_labels(sample, answers[sample.key]), recipe) for sample in samples]
+    return Labelled(clips, prepared.drops, seconds, fingerprint(source))
+
+
+def outcome_of(unit: Unit, videos: Iterable[Labelled | Failure]) -> Outcome:
+    """Gather what became of the unit's videos, which come in its order."""
     drops: Counter[str] = Counter()
-    seconds: dict[str, float] = defaultdict(float)
-    outcome = Outcome(
-        UnitContent(unit.number, [], dict.fromkeys(unit.withdrawn, WITHDRAWN), drops, {}, seconds)
-    )
-    for source, video in zip(unit.sources, prepared, strict=True):
-        if isinstance(video, Prepared):
-            drops.update(video.drops)
-            for stage, spent in video.seconds.items():
-                seconds[stage] += spent
-            try:
-                samples = [_label_clip(sample, teachers, recipe, turn, seconds) for sample in video.samples]
-            except TeacherFailed as error:
-                video = Failure(str(error))
+    seconds: Counter[str] = Counter()
+    content, suspect = UnitContent(unit.number, skipped=dict.fromkeys(unit.withdrawn, WITHDRAWN)), []
+    for source, video in zip(unit.sources, videos, strict=True):
         if isinstance(video, Failure):
-            outcome.content.skipped[source.name] = reason = storage.redact(video.reason)
-            outcome.suspect += [reason] * (video.suspect and source.name not in unit.retried)
-            continue
-        outcome.content.fingerprints[source.name] = fingerprint(source)
-        with timing(seconds, "encode"):
-            outcome.content.clips += [encode_sample(sample, recipe) for sample in samples]
-    return outcome
+            content.skipped[source.name] = reason = storage.redact(video.reason)
+            if video.suspect and source.name not in unit.retried:
+                suspect.append(reason)
+        else:
+            content.clips += video.clips
+            content.fingerprints[source.name] = video.fingerprint
+            drops.update(video.drops)
+            seconds.update(video.seconds)
+    return Outcome(replace(content, drops=dict(drops), seconds=dict(seconds)), suspect)
 
 
-def _label_clip(
-    sample: Sample,
-    teachers: Mapping[str, Tracker],
-    recipe: Recipe,
-    turn: Callable[[], AbstractContextManager],
-    seconds: dict[str, float],
-) -> Sample:
-    settings = recipe.teachers
-    labels, cycle_errors = {}, {}
-    for name in draw_teachers(settings.parsed_pool(), settings.drawn, recipe.seed, clip_identity(sample.key)):
-        try:
-            with turn(), timing(seconds, f"track {name}"):
-                labels[name] = ask(teachers[name], sample)
-                if settings.cycle_error:
-                    cycle_errors[name] = cycle_error(
-                        teachers[name], sample.frames, sample.queries, labels[name], sample.geometry
-                    )
-        except Exception as error:
-            raise TeacherFailed(f"the teacher {name} failed: {_described(error)}") from error
-    return replace(sample, labels=labels, cycle_errors=cycle_errors)
+def _with_labels(sample: Sample, answers: dict[str, Answer]) -> Sample:
+    labels = {name: answer.tracks for name, answer in answers.items()}
+    errors = {name: answer.cycle_error for name, answer in answers.items() if answer.cycle_error is not None}
+    return replace(sample, labels=labels, cycle_errors=errors)
 
 
 def _out_of_reach(source: Source) -> bool:
@@ -114,5 +124,5 @@ def _out_of_reach(source: Source) -> bool:
         return True
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException | None) -> str:
     return f"{type(error).__name__}: {' '.join(storage.redact(str(error)).split())[:300]}"

@@ -9,13 +9,17 @@ import numpy as np
 
 from pseudotrack.configs.labelling import Teacher, TeacherSettings
 from pseudotrack.errors import UsageError
+from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.protocol import Tracker
-from pseudotrack.teachers.registry import load_tracker, resolve
+from pseudotrack.teachers.registry import BUILT_IN, load_tracker, resolve
 from pseudotrack.teachers.weights import fetch_weights, file_sha256
-from pseudotrack.tracks import TrackerInfo
+from pseudotrack.tracks import TrackerInfo, VisibilityRule
 
 _SMALL_NETWORK_BYTES = 10 << 20
+_LIGHT = ("flow_warp", "lucas_kanade", "tiny")
+_TINY_WEIGHTS = Path(__file__).parent / "cotracker" / "tiny.safetensors"
+_TINY_INFO = TrackerInfo("Apache-2.0", rule=VisibilityRule(0.4, times_confidence=True))
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,23 @@ class CheckedTeacher:
     can_use_gpu: bool
     needs_geometry: bool
 
+    @property
+    def light(self) -> bool:
+        """Whether it loads in a moment on any node, and can be called from several threads at once."""
+        return self.kind in _LIGHT
+
     def load(self, device: str | None = None) -> Tracker:
         return load_tracker(self.import_path, self.weights, **{"device": device, **self.options})
 
 
 def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
     """Fetch all weights and load each teacher on the CPU, so that a mistake stops the job at once."""
-    return [_check(teacher) for teacher in settings.parsed_pool()]
+    pool, checked = settings.parsed_pool(), []
+    with progress("Checking teachers", len(pool), "teachers") as advance:
+        for teacher in pool:
+            checked.append(_bundled_tiny(teacher) or _check(teacher))
+            advance()
+    return checked
 
 
 def wants_gpu(teachers: Sequence[CheckedTeacher]) -> bool:
@@ -53,6 +67,23 @@ def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str)
     shares = np.array([teacher.share for teacher in pool], float)
     rng = generator(seed, clip_key, "teachers")
     return [pool[slot].name for slot in sorted(rng.choice(len(pool), count, False, shares / shares.sum()))]
+
+
+def _bundled_tiny(teacher: Teacher) -> CheckedTeacher | None:
+    """With no weights or options given there is nothing to check, so the driver need not import torch."""
+    if teacher.tracker != "tiny" or teacher.weights or teacher.options:
+        return None
+    return CheckedTeacher(
+        name=teacher.name,
+        kind="tiny",
+        import_path=BUILT_IN["tiny"],
+        options={},
+        info=_TINY_INFO,
+        weights=_TINY_WEIGHTS,
+        weights_sha256=file_sha256(_TINY_WEIGHTS),
+        can_use_gpu=True,
+        needs_geometry=False,
+    )
 
 
 def _check(teacher: Teacher) -> CheckedTeacher:

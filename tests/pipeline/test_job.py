@@ -62,6 +62,13 @@ def test_one_actor_and_other_units_give_the_same_samples(labelled, tmp_path):
     assert content(tmp_path) == content(dataset)
 
 
+def test_a_lone_video_gives_the_samples_that_it_gives_on_ray(labelled, tmp_path):
+    videos, dataset, _ = labelled
+    result = pseudotrack.label(videos / "video0.mp4", tmp_path, SETTINGS)
+    assert result["clips_added"] == 2 and {"decode", "track flow_warp", "upload"} <= result["seconds"].keys()
+    assert content(tmp_path).items() < content(dataset).items()
+
+
 def test_videos_that_come_change_and_go_and_a_shard_that_is_cut(labelled, tmp_path, cli):
     videos, dataset = tmp_path / "videos", tmp_path / "dataset"
     shutil.copytree(labelled[0], videos)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -89,6 +90,13 @@ def test_a_video_that_was_away_and_is_copied_back_is_not_done_twice(tmp_path):
     for found in (Catalog([], [(before.name, "not found")]), Catalog([after])):
         plan = update_plan(url, plan, found, read_summaries(url), RECIPE, False)
     assert plan.units().keys() == {0} and plan.by_source()[after.name].version == "new date"
+
+
+def test_the_bundled_tiny_is_described_as_loading_it_would():
+    pool = ["tiny", {"name": "loaded", "tracker": "tiny", "options": {"precision": "auto"}}]
+    bundled, loaded = check_teachers(load_recipe({"teachers.pool": pool}).teachers)
+    assert bundled == replace(loaded, name="tiny", options={}, import_path=bundled.import_path)
+    assert type(bundled.load("cpu")) is type(loaded.load("cpu"))
 
 
 def test_a_web_address_is_the_same_video_under_a_new_signature():

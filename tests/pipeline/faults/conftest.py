@@ -76,9 +76,9 @@ class Job:
         )
         return self.processes[-1]
 
-    def wait_for(self, condition):
+    def wait_for(self, condition, seconds=120):
         """Wait while the job runs, or while what it left is winding down."""
-        end = time.monotonic() + 120
+        end = time.monotonic() + seconds
         while not condition():
             process = self.processes[-1]
             assert process.poll() is None or process.stderr.closed, process.stderr.read()

@@ -12,9 +12,7 @@ import psutil
 import pytest
 
 from pseudotrack import storage
-from tests.pipeline.footage import content
-
-AGENTS = ("ray::DashboardA", "ray::RuntimeEnv")
+from tests.pipeline.footage import content, sliding_video
 
 
 def running(processes):
@@ -34,14 +32,34 @@ def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
         # Ctrl-C goes to the terminal's whole process group.
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         process.wait(30)
-        if number == signal.SIGKILL:  # Ray's agents would spend another minute trying to report it
-            for agent in [each for each in running(family) if each.name().startswith(AGENTS)]:
-                agent.kill()
         job.finish(process, status)
-        job.wait_for(lambda family=family: not running(family))
+        job.wait_for(lambda family=family: not running(family), seconds=20)
     (job.orders / "wait").unlink()
     job.run(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))  # on one core
     assert content(job.dataset) == undisturbed
+
+
+@pytest.fixture
+def lone_job(job):
+    job.settings["teachers.pool"] = "[lucas_kanade]"
+    return job
+
+
+def test_a_lone_video_needs_no_ray_and_its_process_ends_with_the_driver(lone_job):
+    lone_job.videos = [sliding_video(lone_job.folder / "hangs.mp4")]
+    process = lone_job.start()
+    driver = psutil.Process(process.pid)
+    lone_job.wait_for(lambda: any(child.num_threads() > 2 for child in driver.children()))
+    (child,) = driver.children(recursive=True)
+    process.kill()
+    lone_job.finish(process, -signal.SIGKILL)
+    lone_job.wait_for(lambda: not running([child]), seconds=20)
+
+
+def test_a_lone_video_that_crashes_its_process_is_judged_on_ray(lone_job):
+    lone_job.videos = [sliding_video(lone_job.folder / "crashes.mp4")]
+    lone_job.settings["cluster.attempts"] = 1
+    assert "the decoder crashed" in lone_job.run(status=1)
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import signal
 import sys
 import time
 
+_WORKERS = ("default_worker.py", "lone_video.py")
+
 
 def _take_order(path, name):
     """The content of the order file beside the dataset that `path` is in, if there is one."""
@@ -14,7 +16,7 @@ def _take_order(path, name):
 
 
 def _on_event(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".mp4") and "default_worker" in sys.argv[0]:
+    if event == "open" and str(arguments[0]).endswith(".mp4") and sys.argv[0].endswith(_WORKERS):
         if "crashes" in os.path.basename(arguments[0]):  # noqa: PTH119
             os.kill(os.getpid(), signal.SIGSEGV)
         if "hangs" in os.path.basename(arguments[0]):  # noqa: PTH119
