@@ -24,9 +24,14 @@ def track(
         str | None, typer.Option(metavar="FILE", help="Follow the t, x, y of a CSV, .npy or .npz file.")
     ] = None,
     dense: Annotated[
-        bool, typer.Option("--dense", help="Follow all points of all frames. Needs trackeverything.")
+        bool,
+        typer.Option(
+            "--dense", help="Follow all points of all frames, or of --frame. Needs trackeverything."
+        ),
     ] = False,
-    frame: Annotated[int, typer.Option(metavar="T", min=0, help="Where points without a t start.")] = 0,
+    frame: Annotated[
+        int | None, typer.Option(metavar="T", min=0, help="Where points without a t start. The default is 0.")
+    ] = None,
     trail: Annotated[int, typer.Option(metavar="FRAMES", min=0, help="Length of an overlay's trails.")] = 12,
     geometry: Annotated[
         str | None, typer.Option(metavar="PATH", help="Depth and cameras, to track in 3D as well.")
@@ -45,8 +50,8 @@ def track(
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")
     options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
     if dense:
-        result = track_densely(video, out, tracker, options, geometry, depth_scale)
+        result = track_densely(video, out, tracker, options, geometry, depth_scale, frame)
     else:
-        points = Points(queries, sift, grid or Points.grid, frame)
+        points = Points(queries, sift, grid or Points.grid, frame or 0)
         result = track_video(video, out, tracker, options, points, trail, geometry, depth_scale)
     show(result, "Tracked {points:,} points through {frames:,} frames: {out}".format_map(result), as_json)

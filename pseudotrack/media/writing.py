@@ -1,11 +1,8 @@
-"""Writing video, and other files that are too large to build in memory."""
+"""Writing video."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from fractions import Fraction
 from itertools import chain
-from pathlib import Path
 
 import av
 import cv2
@@ -13,7 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
 from pseudotrack import storage
-from pseudotrack.errors import StorageError, UsageError
+from pseudotrack.errors import UsageError
 
 # Without look-ahead the encoder holds a few frames rather than dozens, which matters at 4K.
 _X264 = {"preset": "veryfast", "tune": "zerolatency", "crf": "20"}
@@ -28,7 +25,7 @@ def write_video(url: storage.Url, frames: Iterable[np.ndarray], fps: float) -> N
     first = next(frames, None)
     if first is None:
         raise UsageError(f"There are no frames to write to {storage.redact(url)}.")
-    with staged(url) as path, av.open(path, "w", "mp4", {"movflags": "+faststart"}) as container:
+    with storage.staged(url) as path, av.open(path, "w", "mp4", {"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), _X264)
         stream.height, stream.width, stream.pix_fmt = *first.shape[:2], "yuv420p"
         # Players guess the colour matrix of an untagged file from its size.
@@ -41,25 +38,6 @@ def write_video(url: storage.Url, frames: Iterable[np.ndarray], fps: float) -> N
             picture = scaler.reformat(picture, format="yuv420p", dst_colorspace=Colorspace.ITU709)
             container.mux(stream.encode(picture))
         container.mux(stream.encode())
-
-
-@contextmanager
-def staged(url: storage.Url) -> Iterator[Path]:
-    """A local path to write to. The file appears at `url`, whole, only if the block ends well."""
-    fs, target = storage.filesystem(url)
-    folder = Path(target).parent if storage.is_local(url) else None
-    try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
-            path = Path(scratch, "file")
-            yield path
-            if folder:
-                path.replace(target)
-            else:
-                storage.retrying(url, lambda: fs.put_file(str(path), target))
-    except OSError as error:
-        raise StorageError(storage.redact(f"Cannot write {url}: {error.strerror or error}")) from None
 
 
 def _with_even_sides(frame: np.ndarray) -> np.ndarray:

@@ -12,8 +12,7 @@ from pseudotrack.geometry import Geometry
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.media.video import MAX_BYTES, Video
-from pseudotrack.media.writing import staged
-from pseudotrack.pipeline.single_video.inputs import MOST_POSITIONS, opened
+from pseudotrack.pipeline.single_video.inputs import MOST_POSITIONS, check_frame, grid_points, opened
 from pseudotrack.pipeline.single_video.outputs import checked_output, describe, write_npz
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.registry import load_tracker
@@ -29,8 +28,9 @@ def track_densely(
     options: Mapping[str, Any],
     geometry: storage.Url | None,
     depth_scale: float | None = None,
+    frame: int | None = None,
 ) -> dict[str, Any]:
-    """Write one track for each distinct point that any frame shows, as an .npz or a series of .ply files."""
+    """Write a track for each distinct point of the video, or each cell of `frame`, as .npz or .ply files."""
     suffix = checked_output(out, [url, geometry, options.get("weights")])
     if suffix not in (".npz", ".ply"):
         raise UsageError("--dense writes an .npz, or a .ply for each frame.")
@@ -41,6 +41,7 @@ def track_densely(
     with opened(url, geometry, depth_scale) as (video, depth):
         assert depth is not None
         depth.check_fits(len(video.frame_times()), video.size)
+        check_frame(frame or 0, len(depth))
         model = load_tracker(tracker, **options)
         size = video.size
         if model.resolution != "native":
@@ -49,16 +50,20 @@ def track_densely(
     with progress("Tracking", len(frames), "frames") as advance:
         dense = model.track_dense(frames, clip_geometry, advance=advance)
     origins = dense.origins
+    if frame is not None:
+        xy = grid_points(dense.cell_to_point.shape[1:], size)
+        origins = np.pad(xy, ((0, 0), (1, 0)), constant_values=frame).astype(np.float32)
     if suffix == ".npz" and len(origins) * len(frames) > MOST_POSITIONS:
         suffix, out = ".ply", storage.absolute(out).rpartition(".")[0] + ".ply"
         say(f"{len(origins):,} points are too many for one .npz. Writing a .ply for each frame instead.")
     if suffix == ".ply":
-        write_point_clouds(out, dense.points_by_window(), colours_at(frames, origins))
+        pieces = dense.points_by_window() if frame is None else [dense.cells(frame)]
+        write_point_clouds(out, pieces, colours_at(frames, origins))
     else:
-        tracks = dense.points()
+        tracks = dense.points() if frame is None else dense.cells(frame)
         for xy in (tracks.xy, origins[:, 1:]):
             xy[:] = rescale(xy, size, video.size)
-        with staged(out) as path:
+        with storage.staged(out) as path:
             write_npz(path, tracks, origins, timestamps)
     return describe(out, len(frames), video.size, len(origins))
 

@@ -66,21 +66,25 @@ def checked_queries(
     queries: np.ndarray | None, points: Points, frames: NumberedFrames, size: Size
 ) -> np.ndarray:
     """Queries (N, 3) that lie in a video of `size`: those that were read, or else the points asked for."""
-    if points.frame >= len(frames):
-        raise UsageError(f"There is no frame {points.frame}: the video's are 0 to {len(frames) - 1}.")
+    check_frame(points.frame, len(frames))
     count = (points.sift or points.grid**2) if queries is None else len(queries)
     if count * len(frames) > MOST_POSITIONS:
         most = MOST_POSITIONS // len(frames)
         raise UsageError(f"{count:,} points are too many for {len(frames):,} frames. The limit is {most:,}.")
     if queries is None:
-        xy = _sift(frames, points, size) if points.sift else _grid(points.grid, size)
+        xy = _sift(frames, points, size) if points.sift else grid_points((points.grid, points.grid), size)
         queries = np.column_stack([np.full(len(xy), points.frame), xy])
     return checked_inputs(np.broadcast_to(np.uint8(0), (len(frames), *size, 3)), queries)[1]
 
 
-def _grid(side: int, size: Size) -> np.ndarray:
-    """The centres of `side` x `side` equal cells, row by row."""
-    return rescale(np.indices((side, side))[::-1].reshape(2, -1).T, (side, side), size)
+def check_frame(frame: int, count: int) -> None:
+    if frame >= count:
+        raise UsageError(f"There is no frame {frame}: the video's are 0 to {count - 1}.")
+
+
+def grid_points(cells: Size, size: Size) -> np.ndarray:
+    """The centres of rows x columns equal cells, row by row."""
+    return rescale(np.indices(cells)[::-1].reshape(2, -1).T, cells, size)
 
 
 def _sift(frames: NumberedFrames, points: Points, size: Size) -> np.ndarray:

@@ -13,7 +13,6 @@ from pseudotrack.errors import UsageError
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
-from pseudotrack.media.writing import staged
 from pseudotrack.pipeline.single_video.inputs import Points, checked_queries, opened, read_queries
 from pseudotrack.pipeline.single_video.outputs import (
     checked_output,
@@ -57,8 +56,9 @@ def track_video(
         if depth is not None:
             depth.check_fits(len(frames), video.size)
         queries = checked_queries(queries, points, frames, video.size)
-        # Opened first, so that a place that cannot be written costs no tracking.
-        with nullcontext() if suffix == ".ply" else staged(out) as path:
+        with nullcontext() if suffix == ".ply" else storage.staged(out) as path:
+            if path:
+                path.touch()  # so that a place that cannot be written costs no tracking
             tracks = _follow(model, frames, depth, queries, video.size, length)
             if path is None:
                 write_point_clouds(out, [tracks], _colours(frames, queries, video.size))

@@ -42,6 +42,11 @@ def test_dense_tracks_are_in_the_videos_pixels_and_the_clouds_hold_the_same_poin
     np.testing.assert_allclose(room.geometry.project(tracks["xyz"])[0][valid], tracks["xy"][valid], atol=1e-2)
     assert tracks["dynamic"].shape == valid.shape and tracks["queries"][:, 1].max() > 70
 
+    track_densely(files[0], tmp_path / "one.npz", "trackeverything", options, files[1], frame=1)
+    cells = np.load(tmp_path / "one.npz")
+    assert (cells["queries"][:, 0] == 1).all() and cells["valid"].sum(axis=1).tolist() == [0, 64, 64]
+    assert np.median(np.abs(cells["xy"][1] - cells["queries"][:, 1:])) < 5  # half a cell
+
     arguments = [f"--option={text}" for text in ("resolution=[32, 32]", "iterations=1", "precision=float32")]
     arguments += ["--tracker", "trackeverything", "--weights", weights, "--geometry", files[1], "--json"]
     result = cli("track", files[0], "--dense", "--out", tmp_path / "out.ply", *arguments)
@@ -67,6 +72,8 @@ def test_a_wrong_call_is_refused_before_weights_are_fetched(files, tmp_path, out
 def test_a_video_that_is_missing_or_too_long_is_refused(files, tmp_path, monkeypatch):
     with pytest.raises(UsageError, match=r"Cannot use .*absent\.mp4"):
         track_densely(tmp_path / "absent.mp4", tmp_path / "out.npz", "trackeverything", {}, files[1])
+    with pytest.raises(UsageError, match="no frame 3"):
+        track_densely(files[0], tmp_path / "out.npz", "trackeverything", {}, files[1], frame=3)
     monkeypatch.setattr(dense, "load_tracker", lambda name: SimpleNamespace(resolution=(32, 32)))
     monkeypatch.setattr(dense, "MAX_BYTES", 2 * 32 * 32 * 7)
     with pytest.raises(UsageError, match="takes 2 frames of this size, not 3"):
