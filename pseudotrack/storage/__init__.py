@@ -3,13 +3,14 @@
 from pseudotrack.storage.ranged import open_ranged
 from pseudotrack.storage.reading import info, listing, read_bytes, require_empty, stamp
 from pseudotrack.storage.retries import retrying
-from pseudotrack.storage.urls import Url, absolute, filesystem, is_local, join, redact
+from pseudotrack.storage.urls import Url, absolute, filesystem, in_bucket, is_local, join, redact
 from pseudotrack.storage.writing import publish, remove, staged, staged_on_disk, write_bytes
 
 __all__ = [
     "Url",
     "absolute",
     "filesystem",
+    "in_bucket",
     "info",
     "is_local",
     "join",

@@ -9,7 +9,6 @@ from pseudotrack.errors import UsageError
 
 Url = str | os.PathLike[str]
 
-_BUCKETS = ("s3://", "s3a://", "gs://", "gcs://")
 _USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@?]*)@")
 _QUERY = re.compile(r"(https?://[^\n?]*)\?(?=\S)[^\s'\"]*|(\w://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
@@ -25,6 +24,10 @@ def is_local(url: Url) -> bool:
 
 def is_http(url: Url) -> bool:
     return os.fspath(url).startswith(("http://", "https://"))
+
+
+def in_bucket(url: Url) -> bool:
+    return os.fspath(url).startswith(("s3://", "s3a://", "gs://", "gcs://"))
 
 
 def absolute(url: Url) -> str:
@@ -53,11 +56,9 @@ def filesystem(url: Url) -> tuple[Any, str]:
         patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
         return fsspec.filesystem("http", client_kwargs={"timeout": patience, "trust_env": True}), url
     # To fsspec `::` joins two URLs. After a bucket's name it can only be part of a key.
-    in_bucket = url.startswith(_BUCKETS)
+    chain = url.partition("::")[0] if in_bucket(url) else url
     try:
-        store, path = fsspec.core.url_to_fs(
-            url.partition("::")[0] if in_bucket else url, use_listings_cache=False
-        )
+        store, path = fsspec.core.url_to_fs(chain, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise UsageError(redact(f"Cannot open {url}: {error}")) from None
-    return store, url.partition("://")[2] if in_bucket else path
+    return store, url.partition("://")[2] if in_bucket(url) else path

@@ -1,5 +1,6 @@
 """Every input is a source or a skipped row, once."""
 
+import errno
 import io
 import os
 import pickle
@@ -10,6 +11,7 @@ import cv2
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import s3fs
 
 from pseudotrack import storage
 from pseudotrack.configs.loading import load_recipe
@@ -233,3 +235,26 @@ def test_a_bucket_that_may_be_read_but_not_listed(bucket, monkeypatch):
     assert found(f"{bucket}/a.mp4", bucket) == (["a.mp4"], {})
     with pytest.raises(UsageError, match=r"Access to .*/folder is denied"):
         catalog(f"{bucket}/folder")
+
+
+def test_a_glob_loses_no_folder_whose_listing_fails_once(bucket, monkeypatch):
+    make(bucket, "a/1.mp4", "b/2.mp4")
+    call, failures = s3fs.S3FileSystem._call_s3, [OSError(errno.EBUSY, "Service Unavailable")]
+
+    async def call_or_fail(self, method, *arguments, **request):
+        if request.get("Prefix") == "b/" and failures:
+            raise failures.pop()
+        return await call(self, method, *arguments, **request)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", call_or_fail)
+    monkeypatch.setattr(storage.retries, "PAUSES", (0,))
+    assert found(f"{bucket}/*/*.mp4", bucket) == (["a/1.mp4", "b/2.mp4"], {}) and not failures
+
+
+def test_listings_of_several_pages_are_read_to_the_end(bucket, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")  # S3's pages hold 1,000
+    videos = [f"{number}.mp4" for number in range(5)]
+    make(bucket, *videos)
+    assert storage.filesystem(bucket)[0].call_s3("list_objects_v2", Bucket=bucket[5:])["IsTruncated"]
+    for pattern in ("", "/*.mp4", "/**"):
+        assert found(bucket + pattern, bucket) == (videos, {})

@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
@@ -44,10 +45,9 @@ def add_folder(url: str, found: Catalog) -> None:
 def add_matches(pattern: str, found: Catalog) -> None:
     """What a glob matches. Brackets that match nothing as a set of characters are taken as they are."""
     root = re.split(r"/[^/]*[*?[]", pattern)[0]
-    fs, path = storage.filesystem(pattern)
-    matches = storage.retrying(root, lambda: fs.glob(path, detail=True))
-    if not matches and "[" in path:
-        matches = storage.retrying(root, lambda: fs.glob(path.replace("[", "[[]"), detail=True))
+    matches = _glob(root, pattern)
+    if not matches and "[" in pattern:
+        matches = _glob(root, pattern.replace("[", "[[]"))
     listing = lru_cache(maxsize=2)(storage.listing)
 
     def is_listed(url: str) -> bool:
@@ -79,6 +79,23 @@ def companions(url: str, exists: Callable[[str], bool] = exists) -> tuple[str | 
     mask = stem + names.MASK_ENDING
     geometry = next(filter(exists, [stem + ending for ending in GEOMETRY_SUFFIXES]), None)
     return mask if exists(mask) else None, geometry
+
+
+def _glob(root: str, pattern: str) -> dict[str, dict[str, Any]]:
+    if not storage.in_bucket(pattern) or "**" in pattern:
+        fs, path = storage.filesystem(pattern)
+        return storage.retrying(root, lambda: fs.glob(path, detail=True))
+    # Going down a level at a time, fsspec would take a folder whose listing fails for an empty one.
+    folders = [root]
+    for part in pattern.removeprefix(f"{root}/").split("/"):
+        level = {
+            f"{folder}/{name}": entry
+            for folder in folders
+            for name, entry in storage.listing(folder).items()
+            if fnmatchcase(name, part)
+        }
+        folders = [url for url, entry in level.items() if entry["type"] == "directory"]
+    return {entry["name"]: entry for entry in level.values()}
 
 
 def _add_files(

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from operator import attrgetter
 
 from pseudotrack import storage
@@ -63,12 +64,12 @@ def _add_input(url: str, found: Catalog) -> None:
 
 def _ask_for_versions(found: Catalog) -> None:
     """Of listed videos in buckets, if they are few enough to afford a request for each."""
-    places = [at for at, each in enumerate(found.sources) if not each.version and each.url[:4] != "http"]
-    if len(places) <= _MOST_ASKED_ABOUT:
+    unknown = (source for source in found.sources if not source.version and storage.in_bucket(source.url))
+    asked = list(islice(unknown, _MOST_ASKED_ABOUT + 1))
+    if 0 < len(asked) <= _MOST_ASKED_ABOUT:
         with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
-            answers = pool.map(_with_version, [found.sources[at] for at in places])
-            for at, source in zip(places, answers, strict=True):
-                found.sources[at] = source
+            answers = dict(zip(asked, pool.map(_with_version, asked), strict=True))
+        found.sources = [answers.get(source, source) for source in found.sources]
 
 
 def _with_version(source: Source) -> Source:
