@@ -7,6 +7,13 @@ import typer
 
 from pseudotrack.cli.common import ConfigOption, JsonOption, SetOption, show
 
+_REMEDIES = {
+    "waiting for data": "raise loader_threads, and give each worker as many cores",
+    "forward and backward": "add GPUs or cores",
+    "validation": "lower validations or validation_clips",
+    "checkpoints": "raise checkpoint_seconds",
+}
+
 
 def train(
     datasets: Annotated[list[str], typer.Argument(metavar="DATASET...", help="What `label` wrote.")],
@@ -30,17 +37,22 @@ def show_training(summary: dict[str, Any], as_json: bool) -> None:
 
 
 def describe_training(summary: dict[str, Any]) -> str:
-    curve = summary["loss_curve"]
-    losses = [point["loss"] for point in curve if point["loss"] is not None]
+    terms = "" if summary["commercial_use"] else ", not for commercial use"
+    student = f"Student: {summary['student']} ({summary['licence']}{terms})"
+    return "\n".join([_steps(summary), _times(summary), student, summary["verdict"]])
+
+
+def _steps(summary: dict[str, Any]) -> str:
+    losses = [point["loss"] for point in summary["loss_curve"] if point["loss"] is not None]
     tenth = max(1, len(losses) // 10)
     first, last = sum(losses[:tenth]) / tenth, sum(losses[-tenth:]) / tenth
-    times = ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in summary["seconds"].items())
-    terms = "" if summary["commercial_use"] else ", not for commercial use"
-    return "\n".join(
-        [
-            f"{summary['steps']} steps on {summary['samples']} samples. Loss {first:.3f} -> {last:.3f}.",
-            f"Time: {times}. Bottleneck: {summary['bottleneck']}.",
-            f"Student: {summary['student']} ({summary['licence']}{terms})",
-            summary["verdict"],
-        ]
-    )
+    skipped = f" {summary['skipped_steps']:,} had no finite gradient." if summary["skipped_steps"] else ""
+    steps = f"{summary['steps']:,} steps on {summary['samples']:,} samples"
+    return f"{steps}.{skipped} Loss {first:.3f} -> {last:.3f}."
+
+
+def _times(summary: dict[str, Any]) -> str:
+    seconds, bottleneck = summary["seconds"], summary["bottleneck"]
+    total = sum(seconds.values())
+    times = ", ".join(f"{stage} {spent:,.1f} s ({spent / total:.0%})" for stage, spent in seconds.items())
+    return f"Time: {times}.\nBottleneck: {bottleneck}. To go faster, {_REMEDIES[bottleneck]}."

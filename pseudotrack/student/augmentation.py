@@ -35,7 +35,7 @@ def mirrored(example: Example, rng: np.random.Generator, upright: bool, causal: 
 
 
 def erase(example: Example, rng: np.random.Generator) -> None:
-    """Paint a flat rectangle on some frames without a query. Points under it are hidden, but still located."""
+    """Paint a flat rectangle on some frames without a query. Points under it are hidden, yet located."""
     frames, visible = example.frames, example.visible
     sides = np.array(frames.shape[2:0:-1])
     spared = np.isin(np.arange(len(frames)), example.queries[:, 0])

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pseudotrack.configs.student import StudentSettings
-from pseudotrack.dataset.reader import open_dataset
+from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.networks.cotracker.base import TrackingNetwork
@@ -39,7 +39,9 @@ class FineTuning:
 
         def validate(tracker: Tracker, step: int) -> dict[str, Any]:
             held_out = bool(self.split["sources"])
-            found = validation.on_clips(tracker, self._validation_clips(), held_out, folder.examples(step))
+            found = validation.on_clips(
+                tracker, self._validation_clips(examples.datasets), held_out, folder.examples(step)
+            )
             found |= validation.on_scenes(tracker, self.settings.clips_per_validation, card.resolution)
             if self.settings.annotations:
                 found["annotations"] = validation.scores(tracker, read_benchmark(self.settings.annotations))
@@ -47,10 +49,9 @@ class FineTuning:
 
         return Task(network, card, examples, validate, self.settings.hold_visibility)
 
-    def _validation_clips(self) -> Iterator[Sample]:
-        for number, url in enumerate(self.datasets):
+    def _validation_clips(self, datasets: list[Dataset]) -> Iterator[Sample]:
+        for number, dataset in enumerate(datasets):
             if keys := [key for owner, key in self.split["clips"] if owner == number]:
-                dataset = open_dataset(url)
                 rows = pc.indices_nonzero(pc.is_in(dataset.index["key"], pa.array(keys)))
                 yield from map(dataset.read, rows.to_pylist())
 
@@ -66,8 +67,12 @@ class Examples:
             Passes(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
             for number, url in enumerate(job.datasets)
         ]
-        self._labels = [LabelSource(each.teachers, settings) for each in self._passes]
+        self._labels = [LabelSource(each.dataset.teachers, settings) for each in self._passes]
         self._weights = settings.dataset_weights or [each.first_size for each in self._passes]
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return [each.dataset for each in self._passes]
 
     def __call__(self, number: int) -> Example:
         settings, rng = self._settings, generator(self._seed, "sample", number)

@@ -57,7 +57,7 @@ def load_start(settings: StudentSettings) -> tuple[TrackingNetwork, StudentCard,
 def taught_by(card: StudentCard, teachers: Iterable[TrackerInfo]) -> StudentCard:
     """The start's licence, and that of every teacher that restricts what its labels may be used for."""
     restricted = sorted({teacher.licence for teacher in teachers if not teacher.commercial_use})
-    licence = " AND ".join(dict.fromkeys([*card.licence.split(" AND "), *restricted]))
+    licence = " AND ".join(dict.fromkeys(" AND ".join([card.licence, *restricted]).split(" AND ")))
     return replace(card, licence=licence, commercial_use=card.commercial_use and not restricted)
 
 

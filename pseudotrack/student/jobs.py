@@ -77,7 +77,7 @@ def _identity(section: str, recipe: Recipe) -> dict[str, Any]:
     kept = {
         key: json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
         for key, value in public_form(getattr(recipe, section)).items()
-        if key not in FREE_ON_RESUME
+        if key not in FREE_ON_RESUME and key != "weights"  # which count by their hash, not their place
     }
     return {"format": f"pseudotrack {section} run 1", "seed": recipe.seed, section: kept}
 

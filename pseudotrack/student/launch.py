@@ -5,12 +5,14 @@ import os
 import torch
 import torch.distributed as dist
 
+from pseudotrack.cluster import cluster_address
 from pseudotrack.configs.labelling import ClusterSettings
 from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.precision import choose_device
+from pseudotrack.progress import say
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.team import Team
+from pseudotrack.student.team import PATIENCE, Team
 from pseudotrack.student.watching import watching
 from pseudotrack.student.work import Job, work
 
@@ -32,13 +34,15 @@ def launch(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
 
         train_on_ray(job, folder, cluster)
     else:
+        device = choose_device(job.settings.device)
+        say(f"Training into {folder} on {'a GPU' if device.type == 'cuda' else 'the CPU'}")
         with watching(job.settings.steps) as watch:
-            work(job, folder, Team(choose_device(job.settings.device)), watch)
+            work(job, folder, Team(device), watch)
 
 
 def _uses_ray(workers: int, cluster: ClusterSettings) -> bool:
     """One worker needs Ray only to reach a cluster, whose head node may well have no GPU."""
-    return workers > 1 or bool(cluster.address or os.environ.get("RAY_ADDRESS"))
+    return workers > 1 or cluster_address(cluster.address) is not None
 
 
 def _as_torchrun_rank(job: Job, folder: RunFolder) -> None:
@@ -46,7 +50,7 @@ def _as_torchrun_rank(job: Job, folder: RunFolder) -> None:
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     team = Team(device, dist.get_rank(), dist.get_world_size())
     with watching(job.settings.steps, shown=team.leads) as watch:
         work(job, folder, team, watch)

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from pseudotrack.networks.student_file import StudentCard, save_student
 from pseudotrack.progress import timing
 from pseudotrack.student.batches import Batch, Example, prefetch
 from pseudotrack.student.board import Board
+from pseudotrack.student.checkpoint import Checkpoint
 from pseudotrack.student.learner import TERMS, Learner
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.team import Team
@@ -84,16 +85,20 @@ class Loop:
         self._task, self._settings, self._folder, self._team = task, settings, folder, team
         self._learner = Learner(task.network, settings, team, task.hold_visibility)
         self._history = History()
-        if checkpoint := folder.load_checkpoint():
-            self._learner.load_state_dict(checkpoint)
-            self._history = History(**json.loads(checkpoint["history"]))
+        self._checkpoint = Checkpoint(folder.checkpoint)
+        if state := self._checkpoint.load():
+            self._learner.load_state_dict(state)
+            self._history = History(**json.loads(state["history"]))
         self._board = Board(f"{folder.url}/tensorboard", self._history.step + 1) if team.leads else None
 
     def run(self, watcher: Watcher) -> History:
         history, settings, team = self._history, self._settings, self._team
         numbers = team.sample_numbers(history.samples, settings.steps - history.step, settings)
         feed = prefetch(self._task.example, numbers, settings.loader_threads, team.device.type == "cuda")
-        with closing(feed), closing(self._board) if self._board else nullcontext():
+        with closing(feed), ExitStack() as stack:
+            stack.callback(self._checkpoint.wait)
+            if self._board:
+                stack.callback(self._board.close)
             saved = time.monotonic()
             while True:
                 asked_to_stop = partial(
@@ -102,9 +107,7 @@ class Loop:
                 if team.leads and history.step in settings.validation_steps and not history.validated:
                     with suppress(_Stopped):
                         self._validate(asked_to_stop)
-                # One rank's wish stops all of them, at the same step.
-                stop = team.mean(torch.tensor([float(asked_to_stop())], device=team.device))[0] > 0
-                done = stop or history.step == settings.steps
+                done = team.any(asked_to_stop()) or history.step == settings.steps
                 if done or time.monotonic() - saved >= settings.checkpoint_seconds:
                     self._save()
                     saved = time.monotonic()
@@ -161,5 +164,5 @@ class Loop:
         if self._board:  # which the leading rank alone has
             with timing(self._history.seconds, "checkpoints"):
                 history = json.dumps(vars(self._history))
-                self._folder.save_checkpoint({**self._learner.state_dict(), "history": history})
+                self._checkpoint.save({**self._learner.state_dict(), "history": history})
                 self._board.flush()

@@ -61,7 +61,6 @@ class Passes:
         self._lock = threading.Lock()
         self._shuffled = lru_cache(4)(self._shuffle)
         self._open()
-        self.teachers = self._dataset.teachers
         self._add_pass()
 
     @property
@@ -79,8 +78,8 @@ class Passes:
         return dataset, int(rows[place])
 
     def _open(self) -> None:
-        self._dataset = open_dataset(self._url)
-        clips = chosen_clips(self._dataset, self._condition)
+        self.dataset = open_dataset(self._url)
+        clips = chosen_clips(self.dataset, self._condition)
         self._clips = clips.filter(~pc.field("source").isin(self._held_out))
 
     def _add_pass(self) -> None:
@@ -116,7 +115,7 @@ class Passes:
 
     def _shuffle(self, number: int) -> tuple[Dataset, np.ndarray]:
         rows = self._clips_of(min(number, len(self._notes) - 1))["row"].to_numpy()
-        return self._dataset, generator(self._seed, "pass", self._name, number).permutation(rows)
+        return self.dataset, generator(self._seed, "pass", self._name, number).permutation(rows)
 
 
 def _contents(clips: pa.Table) -> dict[str, Any]:

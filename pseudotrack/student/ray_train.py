@@ -10,10 +10,10 @@ from pseudotrack import storage
 from pseudotrack.cluster import ray_session
 from pseudotrack.configs.labelling import ClusterSettings
 from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.errors import PseudotrackError
-from pseudotrack.progress import say
+from pseudotrack.errors import PseudotrackError, StorageOutage
+from pseudotrack.progress import counted, say
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.team import Team
+from pseudotrack.student.team import PATIENCE, Team
 from pseudotrack.student.watching import Watch, watching
 from pseudotrack.student.work import Job, work
 
@@ -29,14 +29,17 @@ def train_on_ray(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
     ):
         failures, resumed_from = 0, None
         while True:
-            failure, first_step = _attempt(job, folder, _worker_resources(settings, private), watch)
+            resources = _worker_resources(settings, private)
+            each = "a GPU" if "GPU" in resources else counted(resources["CPU"], "core")
+            say(f"Training into {folder}: starting {counted(settings.workers, 'worker')}, each on {each}")
+            failure, first_step = _attempt(job, folder, resources, watch)
             if failure is None or watch.signal:
                 return
             failures = failures + 1 if first_step in (None, resumed_from) else 1
             resumed_from = resumed_from if first_step is None else first_step
             if failures >= cluster.attempts:
                 raise PseudotrackError(f"Training failed {failures} times from the same step: {failure}")
-            say(f"A worker was lost ({failure}). Starting again from the last checkpoint.")
+            say(f"A worker was lost ({failure.rstrip('.')}). Starting again from the last checkpoint.")
 
 
 def _worker_resources(settings: TrainingSettings, private: bool) -> dict[str, float]:
@@ -96,7 +99,7 @@ class _Supervisor:
 
     def __init__(self) -> None:
         self._steps: list[tuple[int, float]] = []
-        self._error: PseudotrackError | None = None
+        self._error: Exception | None = None
         self._stop = False
 
     def fit(self, job: Job, folder: RunFolder, resources: dict[str, float], handle: Any) -> str | None:
@@ -104,11 +107,12 @@ class _Supervisor:
         from ray.train.torch import TorchConfig, TorchTrainer
 
         gpus = resources.get("GPU", 0)
+        backend = "nccl" if gpus == 1 else "gloo"  # NCCL cannot share a GPU
         # Ray Train would silently resume from a folder that it has used before.
         with tempfile.TemporaryDirectory() as scratch:
             trainer = TorchTrainer(
                 lambda: _work_on_ray(job, folder, handle),
-                torch_config=TorchConfig("nccl" if gpus == 1 else "gloo"),  # NCCL cannot share a GPU
+                torch_config=TorchConfig(backend, timeout_s=int(PATIENCE.total_seconds())),
                 scaling_config=ScalingConfig(
                     num_workers=job.settings.workers, use_gpu=gpus > 0, resources_per_worker=resources
                 ),
@@ -124,10 +128,10 @@ class _Supervisor:
         self._steps.append((step, loss))
         return self._stop
 
-    def fail(self, error: PseudotrackError) -> None:
+    def fail(self, error: Exception) -> None:
         self._error = error
 
-    def collect(self, stop: bool) -> tuple[list[tuple[int, float]], PseudotrackError | None]:
+    def collect(self, stop: bool) -> tuple[list[tuple[int, float]], Exception | None]:
         self._stop = stop
         return [self._steps.pop(0) for _ in range(len(self._steps))], self._error
 
@@ -145,6 +149,8 @@ def _work_on_ray(job: Job, folder: RunFolder, supervisor: Any) -> None:
 
     try:
         work(job, folder, team, watcher)
-    except PseudotrackError as error:  # starting again would not help
+    except StorageOutage:
+        raise  # which may have passed when the workers start again
+    except (PseudotrackError, PermissionError) as error:  # starting again would not help
         ray.get(supervisor.fail.remote(error))
         raise

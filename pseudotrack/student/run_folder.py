@@ -1,23 +1,19 @@
 """The folder of one training run, on any store: its recipe, checkpoint, snapshots and results."""
 
-import io
 import json
-import pickle
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
 from pseudotrack import storage
 from pseudotrack.configs.loading import differences
-from pseudotrack.errors import PseudotrackError, UsageError
+from pseudotrack.errors import UsageError
 
 
 class RunFolder:
     def __init__(self, url: storage.Url) -> None:
         self.url = storage.absolute(url)
         self.student = storage.join(url, "student.safetensors")
-        self._checkpoint = storage.join(url, "checkpoint.pt")
+        self.checkpoint = storage.join(url, "checkpoint.pt")
 
     def __str__(self) -> str:
         return storage.redact(self.url)
@@ -42,7 +38,7 @@ class RunFolder:
             if changed := differences(stored, identity):
                 raise UsageError(
                     f"{self} holds a run with another recipe ({'; '.join(changed)}). "
-                    "Restore those settings to resume it, or give a new folder."
+                    "Restore those settings to resume it. To train anew, move it away or give a new folder."
                 ) from None
 
     def claim(self, identity: Mapping[str, Any]) -> None:
@@ -65,20 +61,3 @@ class RunFolder:
 
     def write_json(self, name: str, value: Any) -> None:
         storage.write_bytes(storage.join(self.url, name), json.dumps(value, indent=1).encode())
-
-    def save_checkpoint(self, state: dict[str, Any]) -> None:
-        buffer = io.BytesIO()
-        torch.save(state, buffer)
-        storage.write_bytes(self._checkpoint, buffer.getvalue())
-
-    def load_checkpoint(self) -> dict[str, Any] | None:
-        try:
-            content = storage.read_bytes(self._checkpoint)
-        except FileNotFoundError:
-            return None
-        try:
-            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError):
-            raise PseudotrackError(
-                f"{self}/checkpoint.pt is damaged, or holds more than tensors. Delete it to start again."
-            ) from None

@@ -87,10 +87,11 @@ def outcome(changes: dict[str, Any]) -> str:
 
 
 def verdict(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
+    """A line on accuracy, and one for each other kind of evidence."""
     if "annotations" not in changes:
         first = (
             "Whether the student beats its starting point on your footage is not known: "
-            "that takes annotations (student.annotations)."
+            "`pseudotrack evaluate` can tell, given a few annotated points."
         )
     elif chosen_step:
         first = (
@@ -103,22 +104,20 @@ def verdict(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
             "The student does not beat its starting point on your annotations, "
             "so the result holds the starting weights."
         )
-    others = [f"{title}: {_described(changes[kind])}." for kind, title in _TITLES.items() if kind in changes]
-    return " ".join([first, *others])
+    lines = [f"{title}: {_described(changes[kind])}." for kind, title in _TITLES.items() if kind in changes]
+    if any(0 < paired["videos"] < FEWEST_VIDEOS for each in changes.values() for paired in each.values()):
+        lines.append("A change without an interval was measured on too few videos to tell.")
+    return "\n".join([first, *lines])
 
 
 def _described(change: dict[str, Any]) -> str:
     parts = []
     for figure, paired in change.items():
+        interval = " ({verdict}, 95% interval {low:+z.1f} to {high:+z.1f})"
+        form = " {difference:+z.1f}" + (interval if paired["videos"] >= FEWEST_VIDEOS else "")
         if paired["videos"]:
-            interval = " ({verdict}, 95% interval {low:+.1f} to {high:+.1f})" * (
-                paired["videos"] >= FEWEST_VIDEOS
-            )
-            parts.append(_FIGURE_NAMES[figure] + (" {difference:+.1f}" + interval).format(**paired))
-    videos = max(paired["videos"] for paired in change.values())
-    return (", ".join(parts) or "no figure") + (
-        ", on too few videos to tell" if videos < FEWEST_VIDEOS else ""
-    )
+            parts.append(_FIGURE_NAMES[figure] + form.format(**paired))
+    return ", ".join(parts) or "no figure"
 
 
 def _curve(losses: list[float]) -> list[dict[str, float]]:

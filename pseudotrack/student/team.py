@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from pseudotrack.configs.student import TrainingSettings
+
+# The others wait while the first rank validates, which may take longer than NCCL's own ten minutes.
+PATIENCE = timedelta(hours=2)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Team:
         if self.size > 1:
             dist.all_reduce(values)
         return (values / self.size).tolist()
+
+    def any(self, wish: bool) -> bool:
+        """Whether any rank wishes it, so that all act on it at the same step."""
+        return wish if self.size == 1 else self.mean(torch.tensor([float(wish)], device=self.device))[0] > 0
 
     def sample_numbers(self, first: int, steps: int, settings: TrainingSettings) -> Iterator[range]:
         """This rank's samples for each forward pass. Together the ranks count on from `first` with no gap."""

@@ -2,8 +2,10 @@
 
 from typing import Protocol
 
+import torch
+
 from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.student.loop import Loop, Task, Watcher
@@ -28,6 +30,12 @@ def work(job: Job, folder: RunFolder, team: Team, watcher: Watcher) -> None:
         raise UsageError(f"Worker {team.rank} cannot see {folder}. Use a shared filesystem or a bucket.")
     network, card = load_student(fetch_weights(folder.snapshot(0)))
     task = job.task(folder, network.requires_grad_(True), card)
-    history = Loop(task, job.settings, folder, team).run(watcher)
+    try:
+        history = Loop(task, job.settings, folder, team).run(watcher)
+    except torch.OutOfMemoryError:
+        raise PseudotrackError(
+            "The GPU ran out of memory. Resume with activation_checkpointing=true, or start a new run "
+            "with a smaller batch_size (and more accumulation), or fewer frames or points."
+        ) from None
     if team.leads and history.step == job.settings.steps and history.validated:
         conclude(history, folder, task)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from pseudotrack import load_recipe, load_tracker, storage, train
-from pseudotrack.errors import PseudotrackError, UsageError
+from pseudotrack.errors import PseudotrackError, StorageError, UsageError
 from pseudotrack.student import losses
 from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.jobs import check_training
@@ -105,12 +105,13 @@ def test_gradients_that_are_never_finite_fail_the_run(tmp_path, start, dataset, 
 
 
 def test_a_restricted_teacher_restricts_the_student(tmp_path, start, finished):
-    dataset = make_dataset(
-        tmp_path / "dataset", videos=1, info=TrackerInfo("CC-BY-NC-4.0", commercial_use=False)
-    )
-    train(dataset, tmp_path / "run", recipe(start, steps=1))
+    datasets = [
+        make_dataset(tmp_path / licence, videos=1, info=TrackerInfo(licence, commercial_use=False))
+        for licence in ("CC-BY-NC-4.0", "CC-BY-NC-4.0 AND FAIR")
+    ]
+    train(datasets, tmp_path / "run", recipe(start, steps=1))
     info = load_tracker(tmp_path / "run").info
-    assert (info.licence, info.commercial_use) == ("Apache-2.0 AND CC-BY-NC-4.0", False)
+    assert (info.licence, info.commercial_use) == ("Apache-2.0 AND CC-BY-NC-4.0 AND FAIR", False)
     assert load_tracker(finished).info.commercial_use
 
 
@@ -132,6 +133,24 @@ def test_other_data_or_other_starting_weights_are_refused(tmp_path, dataset):
     shutil.copy(tmp_path / "run/student.safetensors", start)
     with pytest.raises(UsageError, match="starting weights: "):
         train(dataset, tmp_path / "run", recipe(start, steps=1))
+
+
+def test_the_starting_weights_may_move_between_calls(tmp_path, start, dataset, stop_after):
+    stop_after(1, train, dataset, tmp_path / "run", recipe("tiny", weights=start, steps=2))
+    moved = shutil.copy(start, tmp_path)
+    assert train(dataset, tmp_path / "run", recipe("tiny", weights=moved, steps=2))["steps"] == 2
+
+
+def test_a_checkpoint_that_cannot_be_written_fails_the_run(tmp_path, start, dataset, monkeypatch):
+    def write_bytes(url, data, write=storage.write_bytes):
+        if url.endswith("checkpoint.pt"):
+            raise StorageError("the disk is full")
+        write(url, data)
+
+    monkeypatch.setattr(storage, "write_bytes", write_bytes)
+    with pytest.raises(StorageError, match="the disk is full"):
+        train(dataset, tmp_path, recipe(start, steps=1))
+    assert not (tmp_path / "summary.json").exists()
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, start, dataset):

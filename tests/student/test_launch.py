@@ -128,3 +128,27 @@ def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, start
         train(dataset, folder, recipe(start, steps=steps, accumulation=2))
     assert same(weights(run), weights(tmp_path / "alone"))
     assert not any(map(title, started))
+
+
+# The caller's own Ray stands for a cluster: `train` uses it and leaves it running.
+TRAIN_ON_A_CLUSTER = """
+import json, sys, ray, pseudotrack
+from pseudotrack.cluster import ray_session
+
+with ray_session(None):
+    try:
+        pseudotrack.train(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]) | {"cluster.address": "auto"})
+    except pseudotrack.PseudotrackError as error:
+        print(error)
+    ray.get(ray.remote(lambda: 0).options(num_cpus=ray.cluster_resources()["CPU"]).remote(), timeout=30)
+"""
+
+
+def test_a_workers_error_ends_the_run_at_once_and_frees_the_cluster(tmp_path, start):
+    dataset = make_dataset(tmp_path / "dataset", videos=1)
+    [shard] = Path(dataset).glob("shards/*.tar")
+    shard.write_bytes(shard.read_bytes().replace(b"JFIF", b"JFIX"))
+    command = [sys.executable, "-c", TRAIN_ON_A_CLUSTER, dataset, tmp_path / "run", json.dumps(recipe(start))]
+    result = subprocess.run([*loopback_only(), *command], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert f"{shard.name} is damaged" in result.stdout and "Starting again" not in result.stderr
