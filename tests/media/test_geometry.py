@@ -8,6 +8,8 @@ from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.media.geometry import GeometryFile
+from pseudotrack.scenes.rooms import Room
+from pseudotrack.seeds import generator
 
 MILLIMETRES = np.random.default_rng(0).integers(0, 9000, (12, 6, 8)).astype(np.uint16)
 DEPTH = np.float32(MILLIMETRES / 1000)
@@ -65,6 +67,18 @@ def test_geometry_is_read_from_a_bucket(bucket, tmp_path):
     for name in ("a.geometry", "a.geometry.npz"):
         with GeometryFile(f"{bucket}/{name}", depth_scale=0.001) as file:
             np.testing.assert_allclose(file.read([5]).depth[0], DEPTH[5], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("moving", "metres"), [(True, 1), (True, 100), (True, 0.005), (False, 1)])
+@pytest.mark.parametrize("stored_unit", [1, 0.001])
+def test_one_scale_serves_float_depth_in_either_unit(tmp_path, stored_unit, moving, metres):
+    room = Room(generator(0, "room"), 11, (48, 64)).geometry
+    depth, extrinsics = room.depth * np.float32(metres), room.extrinsics.copy()
+    extrinsics[:, :3, 3] *= metres
+    frames = slice(None) if moving else [0] * 11
+    cameras = {"intrinsics": room.intrinsics, "extrinsics": extrinsics[frames]}
+    with GeometryFile(npz(tmp_path, depth=depth[frames] / stored_unit, **cameras), depth_scale=0.001) as file:
+        np.testing.assert_allclose(file.read([0]).depth[0], depth[0], rtol=1e-5)
 
 
 def test_only_the_frames_asked_for_are_loaded(tmp_path):
