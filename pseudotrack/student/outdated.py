@@ -1,6 +1,7 @@
 """Making way for a new run, where the one in a folder was given other clips than its dataset now holds."""
 
 import itertools
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,8 +18,7 @@ def set_aside_if_outdated(run: storage.Url, dataset: storage.Url, condition: str
     folder = RunFolder(run)
     if _is_outdated(folder, dataset, condition):
         free = next(url for number in itertools.count(1) if not storage.info(url := f"{folder.url}-{number}"))
-        filesystem, path = storage.filesystem(run)
-        storage.retrying(run, lambda: filesystem.mv(f"{path}/", storage.filesystem(free)[1], recursive=True))
+        _move(folder.url, free)
         say(f"The dataset has changed, so a new student is trained. The earlier one is now in {free}")
 
 
@@ -30,3 +30,16 @@ def _is_outdated(folder: RunFolder, dataset: storage.Url, condition: str | None)
     held_out = pa.array(folder.read_json("held-out.json")["sources"], pa.string())
     clips = chosen_clips(open_dataset(dataset), condition).filter(~pc.field("source").isin(held_out))
     return not _contents(clips).items() <= folder.read_json(f"passes/{max(passes)}").items()
+
+
+def _move(folder: str, to: str) -> None:
+    """In a bucket, every file is copied before any is removed."""
+    (filesystem, path), (_, target) = storage.filesystem(folder), storage.filesystem(to)
+    if storage.is_local(folder):
+        filesystem.mv(path, target)
+        return
+    files = storage.retrying(folder, lambda: filesystem.find(path))
+    for file in files:
+        storage.retrying(to, partial(filesystem.cp_file, file, target + file.removeprefix(path)))
+    for file in files:
+        storage.remove(folder + file.removeprefix(path))
