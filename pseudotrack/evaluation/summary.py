@@ -5,14 +5,15 @@ from typing import Any
 
 from pseudotrack.evaluation.comparison import FEWEST_VIDEOS
 
-_TITLES = {
-    "aj": "AJ",
-    "delta_avg": "delta_avg",
-    "apd": "APD",
-    "oa": "OA",
-    "delta_occluded": "occluded",
-    "right": "right",
-    "kept": "kept",
+# Each figure's title, and what it means.
+_FIGURES = {
+    "aj": ("AJ", "position and visibility together"),
+    "delta_avg": ("delta_avg", "visible points that are placed closely"),
+    "apd": ("APD", "visible points that are placed closely in 3D"),
+    "oa": ("OA", "points rightly called visible or hidden"),
+    "delta_occluded": ("occluded", "hidden points that are placed closely"),
+    "right": ("right", "of the points called visible, those that are visible and close"),
+    "kept": ("kept", "of the visible points, those called visible"),
 }
 
 
@@ -24,12 +25,19 @@ def summary(result: dict[str, Any]) -> str:
         protocol = "all points jointly" if result["protocol"] == "joint" else "one point at a time"
         heading = f"Videos: {result['videos']}. Queries: {result['mode']}, {protocol}."
     tables = [_table(name, scores) for name, scores in result["trackers"].items()]
-    return "\n\n".join([f"{heading} Figures in percent.", *tables, *map(_differences, result["comparisons"])])
+    shown = {figure for scores in result["trackers"].values() for figure in _columns(scores)}
+    legend = "\n".join(f"{title}: {meaning}" for key, (title, meaning) in _FIGURES.items() if key in shown)
+    differences = map(_differences, result["comparisons"])
+    return "\n\n".join([f"{heading} Figures in percent; higher is better.", *tables, legend, *differences])
+
+
+def _columns(scores: dict[str, Any]) -> list[str]:
+    return [figure for figure in _FIGURES if not math.isnan(scores.get(figure, math.nan))]
 
 
 def _table(name: str, scores: dict[str, Any]) -> str:
-    columns = [figure for figure in _TITLES if not math.isnan(scores.get(figure, math.nan))]
-    rows = [[name, *(_TITLES[figure] for figure in columns)]]
+    columns = _columns(scores)
+    rows = [[name, *(_FIGURES[figure][0] for figure in columns)]]
     for video, figures in [*scores["videos"].items(), ("mean", scores)]:
         rows.append([f"  {video}", *(f"{figures[figure]:.1f}".replace("nan", "-") for figure in columns)])
     width = max(len(row[0]) for row in rows)
@@ -38,10 +46,10 @@ def _table(name: str, scores: dict[str, Any]) -> str:
 
 def _differences(comparison: dict[str, Any]) -> str:
     lines = [f"{comparison['tracker']} minus {comparison['baseline']}"]
-    for figure in filter(comparison.get, _TITLES):
+    for figure in filter(comparison.get, _FIGURES):
         paired = comparison[figure]
-        interval = f"95% interval {paired['low']:+.1f} to {paired['high']:+.1f}"
+        verdict = "{verdict} (95% interval {low:+z.1f} to {high:+z.1f})".format_map(paired)
         if math.isnan(paired["low"]):
-            interval = f"telling two trackers apart takes {FEWEST_VIDEOS} videos or more"
-        lines.append(f"  {_TITLES[figure]:<10}{paired['difference']:+6.1f}  {paired['verdict']} ({interval})")
+            verdict = f"too few to tell: that takes {FEWEST_VIDEOS} videos"
+        lines.append(f"  {_FIGURES[figure][0]:<10}{paired['difference']:+z6.1f}  {verdict}")
     return "\n".join(lines)

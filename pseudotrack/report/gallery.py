@@ -49,7 +49,12 @@ def clip_section(dataset: Dataset) -> Element:
         if alone
         else "Teachers of the same clip stand side by side."
     )
-    return section("clips", "Clips", f"A sample of each clip's points, as stored. {teachers}", *parts)
+    return section(
+        "clips",
+        "Clips",
+        f"A sample of each clip's points, as stored. {teachers} Click a clip for full screen.",
+        *parts,
+    )
 
 
 def column(dataset: Dataset, name: str) -> np.ndarray:
@@ -69,9 +74,10 @@ def _choose(dataset: Dataset) -> list[tuple[str, str, list[int]]]:
     better = ranked[len(ranked) // 2 :][::-1]
     best = _varied(dataset, better[motion[better] >= np.median(motion[better])], count) if count else []
     rng = generator(dataset.description["recipe"]["seed"], "report")
-    random = rng.choice(len(dataset), min(_RANDOM, len(dataset)), replace=False).tolist()
+    others = np.delete(np.arange(len(dataset)), best + worst)
+    random = rng.choice(others, min(_RANDOM, len(others)), replace=False).tolist()
     return [
-        ("A random sample", "Drawn evenly from all clips. Click one for full screen.", random),
+        ("A random sample", "Drawn evenly from the clips that are not shown below.", random),
         ("The best", f"By {evidence}, among clips with a fair amount of motion.", best),
         ("The worst", f"By {evidence}. If these are common, filter them out when training.", worst),
     ]

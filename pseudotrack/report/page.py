@@ -26,9 +26,9 @@ def write_report(dataset: storage.Url, out: storage.Url, run: storage.Url | None
     summary = read_summary(run) if run else None
     clips, status = open_dataset(dataset), dataset_status(dataset)
     sections = [
+        *([training_section(run, summary, clips)] if run and summary else []),
         clip_section(clips),
         labelling.distributions(clips),
-        *([training_section(run, summary, clips)] if run and summary else []),
         labelling.skipped(status),
         labelling.throughput(status, clips),
         labelling.teachers(clips),

@@ -90,8 +90,8 @@ def _changes(summary: Summary) -> Element:
                     _FIGURES.get(figure, figure),
                     number(start[kind][figure]),
                     number(end[kind][figure]),
-                    number(change["difference"], "+.1f"),
-                    f"{change['low']:+.1f} to {change['high']:+.1f}" if enough else "n/a",
+                    number(change["difference"], "+z.1f"),
+                    f"{change['low']:+z.1f} to {change['high']:+z.1f}" if enough else "n/a",
                     str(change["videos"]),
                     tag(f"span.{change['verdict']}", change["verdict"]) if enough else "too few videos",
                 ]

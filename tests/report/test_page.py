@@ -184,5 +184,5 @@ def test_the_command_reads_and_writes_a_bucket(cli, bucket):
     url = make_dataset(f"{bucket}/dataset", videos=1)
     result = json.loads(cli("report", url, "--out", f"{bucket}/report.html", "--json").stdout)
 
-    assert result["clips"] == 4
+    assert result["clips"] == 2  # each once
     assert result["bytes"] == len(storage.read_bytes(f"{bucket}/report.html"))

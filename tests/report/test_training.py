@@ -18,7 +18,7 @@ def test_the_run_beside_a_dataset_is_shown_with_its_curves_and_its_start(tmp_pat
     text = text_of(tmp_path / "report.html")
     assert summary["verdict"].replace("\n", " ") in text
     assert f"Loss {summary['loss_curve'][0]['loss']:.3g} → {summary['loss_curve'][-1]['loss']:.3g}" in text
-    assert f"delta_avg {before:.1f} {after:.1f} {after - before:+.1f} n/a 1 too few videos" in text
+    assert f"delta_avg {before:.1f} {after:.1f} {after - before:+z.1f} n/a 1 too few videos" in text
     assert "Agreement with the teachers, not accuracy" in text
     assert "These clips were held out of training" in text
     assert "starting point student" in text
