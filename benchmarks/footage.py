@@ -1,8 +1,9 @@
 """CPU time and peak memory of cataloguing and of cutting clips, on small and large generated inputs.
 
-    python benchmarks/footage.py [--listed 1000000]
+    python benchmarks/footage.py [--listed 1000000] [VIDEO...]
 
-Each case runs in a fresh process on one thread.
+Each case runs in a fresh process on one thread. Given videos, it prints only what a clip of the `full` recipe
+costs from each: real footage is slower to decode than generated.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -19,16 +21,19 @@ import cv2
 import numpy as np
 
 from pseudotrack.configs.loading import load_recipe
+from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.media.video import open_video
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.prepare import prepare_video
+from pseudotrack.tracks import VisibilityRule
 
 FPS, LOOP = 25, 50
+FULL_CLIPS = {"clips.frames": 32, "clips.height": 384, "clips.width": 512, "queries.count": 768}
 
 
-def write_loop(path: Path, height: int, width: int, seconds: int) -> Path:
+def write_loop(path: Path, height: int, width: int, seconds: int, seed: int = 0) -> Path:
     """H.264 of a swaying texture. Two seconds are encoded, and their packets repeated."""
-    pattern = np.random.default_rng(0).integers(0, 256, (27, 60, 3), np.uint8)
+    pattern = np.random.default_rng(seed).integers(0, 256, (27, 60, 3), np.uint8)
     wide = cv2.resize(pattern, (width * 5 // 4, height), interpolation=cv2.INTER_CUBIC)
     with av.open(path, "w") as output:
         stream = output.add_stream(
@@ -54,6 +59,18 @@ def cut_clips(path: Path) -> str:
     return f"{len(prepare_video(catalog(path).sources[0], load_recipe()).samples)} clips"
 
 
+def cost_of_a_clip(path: Path) -> str:
+    recipe, started = load_recipe("full"), time.process_time()
+    samples = prepare_video(catalog(path).sources[0], recipe).samples
+    prepared = time.process_time()
+    for sample in samples:
+        shape = len(sample.frames), len(sample.queries)
+        labels = {"teacher": VisibilityRule().tracks(np.zeros((*shape, 2)), np.ones(shape))}
+        encode_sample(replace(sample, labels=labels), recipe)
+    costs = np.diff([started, prepared, time.process_time()]) / len(samples)
+    return "{:.2f} s to prepare a clip, {:.2f} s to encode it".format(*costs)
+
+
 def read_end(path: Path) -> str:
     with open_video(path) as video:
         return f"{sum(1 for _ in video.frames(start=video.duration - 1))} frames"
@@ -70,7 +87,15 @@ def measure(work: Callable[[Path], str], path: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--listed", type=int, default=1_000_000, help="videos in the list")
-    listed = parser.parse_args().listed
+    parser.add_argument("videos", nargs="*", type=Path)
+    arguments = parser.parse_args()
+    for video in arguments.videos:
+        print(f"{video.name:24}", measure(cost_of_a_clip, video))
+    if not arguments.videos:
+        measure_generated(arguments.listed)
+
+
+def measure_generated(listed: int) -> None:
     # A server that starts before the inputs are made, so that their memory is not counted as a case's.
     context = multiprocessing.get_context("forkserver")
     with (
