@@ -16,6 +16,9 @@ from pseudotrack.errors import UsageError
 # Column names, or for each the other names that it may go by.
 Columns = Sequence[str] | Mapping[str, Sequence[str]]
 
+FRAME_NAMES = ("frame", "t", "frame_index", "frame_number")
+
+_MISSING = ("", "nan", "na", "n/a", "#n/a")  # as people, NumPy, R and spreadsheets write it
 _DELIMITERS = ",;\t|"
 _END = "\uffff"  # follows the text, where a quotation that is never closed swallows it
 _HEADER_ROWS = 50  # how far down the header may be
@@ -58,7 +61,7 @@ class Table:
         decimal_comma = self.delimiter != "," and not any("." in cell for cell in cells)
         values = np.empty(len(cells))
         for row, cell in enumerate(cells):
-            if blank is not None and cell.lower() in ("", "nan"):
+            if blank is not None and cell.lower() in _MISSING:
                 values[row] = blank
                 continue
             try:

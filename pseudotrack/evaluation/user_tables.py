@@ -4,6 +4,8 @@ A missing row says nothing, and is left out of every figure. A point is hidden o
 with empty x and y, or in a column `visible` or `occluded`.
 """
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,9 +18,9 @@ from pseudotrack.evaluation.metrics import QUERY_STRIDE
 from pseudotrack.media.video import MAX_BYTES, Video, open_video
 from pseudotrack.progress import say
 from pseudotrack.storage import redact
-from pseudotrack.tables import Table, read_table
+from pseudotrack.tables import FRAME_NAMES, Table, read_table
 
-_COLUMNS = {"track": ["track_id", "point", "id"], "frame": ["t", "frame_index"], "x": [], "y": []}
+_COLUMNS = {"track": ["track_id", "point", "id"], "frame": FRAME_NAMES, "x": [], "y": []}
 _EDGE_SLACK = 2  # pixels by which a click may miss the image
 
 
@@ -69,14 +71,24 @@ def _positions(table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 def _track_indices(table: Table, frame: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Number the tracks, and refuse rows that contradict each other."""
+    names = _one_spelling(table["track"], frame.tolist())
     first_row: dict[tuple[str, int], int] = {}
-    for row, (name, t) in enumerate(zip(table["track"], frame.tolist(), strict=True)):
+    for row, (name, t) in enumerate(zip(names, frame.tolist(), strict=True)):
         if not name:
             raise table.error(row, "track is empty")
         other = first_row.setdefault((name, t), row)
         if other != row and not np.array_equal(values[row], values[other], equal_nan=True):
             raise table.error(row, f"line {table.lines[other]} has other values for this track and frame")
-    return np.unique(table["track"], return_inverse=True)[1]
+    return np.unique(names, return_inverse=True)[1]
+
+
+def _one_spelling(names: list[str], frames: list[int]) -> list[str]:
+    """`Nose` and `nose` are one track, unless a frame has both."""
+    plain = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name for name in names]
+    rows = list(zip(plain, frames, names, strict=True))
+    spellings = Counter(row[:2] for row in set(rows))
+    ambiguous = {name for (name, _), count in spellings.items() if count > 1}
+    return [typed if name in ambiguous else name for name, _, typed in rows]
 
 
 def _annotated(file: AnnotationFile, url: str, rows: _Rows) -> AnnotatedVideo:

@@ -143,6 +143,14 @@ def test_hidden_points_keep_their_position_unless_it_is_a_filler(annotate, colum
     np.testing.assert_array_equal(video.xy[:, 0], [[10.5, 20], [11, 20], [np.nan, np.nan]])
 
 
+def test_spellings_of_a_name_are_one_track_unless_a_frame_has_both(annotate):
+    video = annotate(
+        "track,frame,x,y\nPâw,0,10,20\npa\u0302w,1,11,20\npâw.,2,NA,NA\nA,0,5,5\na,0,9,9\na,1,9,9\n"
+    )
+    np.testing.assert_array_equal(video.labelled.T, [[1, 0, 0], [1, 1, 0], [1, 1, 1]])
+    assert video.visible[:, 2].tolist() == [True, True, False]
+
+
 def test_frames_that_count_from_one_are_noticed(annotate, capsys):
     text = "track,frame,x,y\n0,1,10,20\n0,8,11,21\n"
     with pytest.raises(UsageError, match=r"line 3.*--first-frame 1"):

@@ -15,7 +15,7 @@ from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.video import Video, open_video
 from pseudotrack.pipeline.clips.samplers import sift_points
-from pseudotrack.tables import read_table
+from pseudotrack.tables import FRAME_NAMES, read_table
 from pseudotrack.teachers.base import checked_inputs
 from pseudotrack.teachers.images import grey
 from pseudotrack.tracks import Size, rescale
@@ -55,7 +55,11 @@ def read_queries(url: storage.Url, frame: int) -> np.ndarray:
     if storage.redact(url).lower().endswith((".npy", ".npz")):
         points = _read_array(url)
     else:
-        table = read_table(url, ("x", "y"), optional={"t": ("frame",)})
+        table = read_table(url, ("x", "y"), optional={"t": FRAME_NAMES, "time": ("seconds", "timestamp")})
+        if "time" in table and "t" not in table:
+            raise UsageError(
+                f"{table.name} gives times. Give each point's frame number in a column called frame."
+            )
         points = np.column_stack([table.numbers(name) for name in ("t", "x", "y") if name in table])
     if points.ndim != 2 or points.shape[1] not in (2, 3) or not len(points):
         raise UsageError(f"{storage.redact(url)} must hold one or more rows of t, x, y or of x, y.")

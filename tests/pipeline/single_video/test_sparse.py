@@ -146,6 +146,8 @@ def test_no_input_is_overwritten_under_any_name(video, tmp_path):
         ("t,x,y\n0,left,5\n", "line 2"),
         ("t,x,y\n", "one or more rows"),
         ("0,5,5\n", "header row"),
+        ("time,x,y\n1.5,5,5\n", "frame number"),
+        ("Frame number,x,y\n40,5,5\n", "whole number below 40"),
     ],
 )
 def test_bad_queries_are_named(video, tmp_path, queries, message):
