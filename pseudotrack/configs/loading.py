@@ -136,12 +136,26 @@ def _assign(merged: DictConfig, key: str, value: Any) -> None:
     if not any(key == name or key.startswith(f"{name}.") for name in known):
         close = difflib.get_close_matches(key.lower(), known, n=1)
         raise UsageError(f"Unknown setting {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     try:
-        OmegaConf.update(
-            merged, key, os.fspath(value) if isinstance(value, os.PathLike) else value, merge=False
-        )
+        OmegaConf.update(merged, _in_pool(merged, key), value, merge=False)
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         raise UsageError(f"Wrong value for {key}: {_first_line(error)}") from None
+
+
+def _in_pool(merged: DictConfig, key: str) -> str:
+    """`teachers.pool.NAME.KEY` with that teacher's place for its name. One that the pool lacks is added."""
+    match key.split(".", 3):
+        case "teachers", "pool", name, inner_key:
+            pool = merged.teachers.pool
+            names = [each.get("name") if isinstance(each, Mapping) else each for each in pool]
+            if name not in names and not name.isdigit():
+                pool.append(name)
+            place = int(name) if name.isdigit() else [*names, name].index(name)
+            if isinstance(pool[place], str):
+                pool[place] = {"name": pool[place]}
+            return f"teachers.pool.{place}.{inner_key}"
+    return key
 
 
 def _first_line(error: Exception) -> str:

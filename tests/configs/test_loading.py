@@ -68,3 +68,16 @@ def test_a_file_that_is_not_what_its_author_meant_is_refused(tmp_path, text, mes
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(UsageError, match=message):
         load_recipe(tmp_path / "mine.yaml")
+
+
+def test_one_teacher_is_changed_or_added_without_retyping_the_pool():
+    changes = ["tapir.weights=/t.pt", "tapir.options.iterations=2", "0.share=3", "own.tracker=own:Own"]
+    assert load_recipe("full", [f"teachers.pool.{change}" for change in changes]).teachers.pool == [
+        {"name": "cowtracker", "share": 3},
+        "cotracker3_offline",
+        "cotracker3_online",
+        {"name": "tapir", "weights": "/t.pt", "options": {"iterations": 2}},
+        {"name": "own", "tracker": "own:Own"},
+    ]
+    with pytest.raises(UsageError, match=r"teachers\.pool\.9"):
+        load_recipe("full", ["teachers.pool.9.share=1"])
