@@ -5,7 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+import pseudotrack
 from pseudotrack.cli.common import ConfigOption, JsonOption, SetOption, show
+
+RunOption = Annotated[str, typer.Option(metavar="RUN", help="The run's folder. The same call again resumes.")]
 
 _REMEDIES = {
     "waiting for data": "raise loader_threads, and give each worker as many cores",
@@ -17,18 +20,14 @@ _REMEDIES = {
 
 def train(
     datasets: Annotated[list[str], typer.Argument(metavar="DATASET...", help="What `label` wrote.")],
-    out: Annotated[str, typer.Option(metavar="RUN", help="The run's folder. The same call again resumes.")],
+    out: RunOption,
     config: ConfigOption = "builtin",
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fine-tune a student on labelled datasets."""
-    from pseudotrack.configs.loading import load_recipe
-
-    recipe = load_recipe(config, overrides or ())
-    from pseudotrack.student import jobs
-
-    show_training(jobs.train(datasets, out, recipe), as_json)
+    recipe = pseudotrack.load_recipe(config, overrides or ())
+    show_training(pseudotrack.train(datasets, out, recipe), as_json)
 
 
 def show_training(summary: dict[str, Any], as_json: bool) -> None:

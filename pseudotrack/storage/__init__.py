@@ -4,7 +4,7 @@ from pseudotrack.storage.ranged import open_ranged
 from pseudotrack.storage.reading import info, listing, read_bytes, require_empty, stamp
 from pseudotrack.storage.retries import retrying
 from pseudotrack.storage.urls import Url, absolute, filesystem, in_bucket, is_local, join, redact
-from pseudotrack.storage.writing import publish, remove, staged, staged_on_disk, write_bytes
+from pseudotrack.storage.writing import move_folder, publish, remove, staged, staged_on_disk, write_bytes
 
 __all__ = [
     "Url",
@@ -15,6 +15,7 @@ __all__ = [
     "is_local",
     "join",
     "listing",
+    "move_folder",
     "open_ranged",
     "publish",
     "read_bytes",

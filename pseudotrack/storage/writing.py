@@ -5,13 +5,14 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
 from pseudotrack.errors import StorageError
 from pseudotrack.storage.failures import http_status
 from pseudotrack.storage.retries import retrying
-from pseudotrack.storage.urls import Url, filesystem, is_local, redact
+from pseudotrack.storage.urls import Url, filesystem, is_local, join, redact
 
 
 def write_bytes(url: Url, data: bytes) -> None:
@@ -38,6 +39,19 @@ def remove(url: Url) -> None:
         retrying(url, lambda: fs.rm_file(path))
 
 
+def move_folder(url: Url, to: Url) -> None:
+    """Within one store. In a bucket, every file is copied before any is removed."""
+    (fs, path), (_, target) = filesystem(url), filesystem(to)
+    if is_local(url):
+        fs.mv(path, target)
+        return
+    names = [file.removeprefix(f"{path}/") for file in retrying(url, lambda: fs.find(path))]
+    for name in names:
+        _writing(to, partial(fs.cp_file, f"{path}/{name}", f"{target}/{name}"))
+    for name in names:
+        remove(join(url, name))
+
+
 @contextmanager
 def staged(url: Url) -> Iterator[Path]:
     """A local path for a file too large for memory. It appears at `url` only if the block ends well."""
@@ -62,17 +76,17 @@ def staged_on_disk(path: Path, create_only: bool = False) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:  # a file or a broken link, and not another writer's success
         raise NotADirectoryError(f"{error.filename} is not a folder") from None
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    hidden = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield partial
-        with partial.open("r+b") as file:
+        yield hidden
+        with hidden.open("r+b") as file:
             os.fsync(file.fileno())
         if create_only:
-            path.hardlink_to(partial)
+            path.hardlink_to(hidden)
         else:
-            partial.replace(path)
+            hidden.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        hidden.unlink(missing_ok=True)
 
 
 def _writing(url: Url, write: Callable[[], object]) -> None:
@@ -91,8 +105,8 @@ def _unwritable(url: Url, error: OSError) -> StorageError:
 def _store(url: Url, data: bytes, create_only: bool) -> None:
     fs, path = filesystem(url)
     if is_local(url):
-        with staged_on_disk(Path(path), create_only) as partial:
-            partial.write_bytes(data)
+        with staged_on_disk(Path(path), create_only) as hidden:
+            hidden.write_bytes(data)
         return
     try:
         fs.pipe_file(path, data, mode="create" if create_only else "overwrite")

@@ -32,10 +32,11 @@ def interleave(number: int, weights: Sequence[float]) -> tuple[int, int]:
     return len(weights) - 1, number
 
 
-def chosen_clips(dataset: Dataset, condition: str | None) -> pa.Table:
+def chosen_clips(dataset: Dataset, condition: str | None, held_out: Sequence[str] = ()) -> pa.Table:
     """Key, shard, source and `row` in the dataset, of the clips that pass the filter, sorted by key."""
     index = dataset.index.append_column("row", pa.array(np.arange(len(dataset))))
-    return select(index, condition).select(["key", "shard", "source", "row"]).sort_by("key")
+    clips = select(index, condition).select(["key", "shard", "source", "row"])
+    return clips.filter(~pc.field("source").isin(pa.array(held_out, pa.string()))).sort_by("key")
 
 
 class Passes:
@@ -55,7 +56,7 @@ class Passes:
         held_out: Sequence[str],
     ) -> None:
         self._url, self._name, self._folder, self._seed = url, name, folder, seed
-        self._condition, self._held_out = condition, pa.array(held_out, pa.string())
+        self._condition, self._held_out = condition, held_out
         self._notes: list[dict[str, Any]] = []
         self._starts = [0]  # the first visit of each noted pass, and of the one after them
         self._lock = threading.Lock()
@@ -79,8 +80,7 @@ class Passes:
 
     def _open(self) -> None:
         self.dataset = open_dataset(self._url)
-        clips = chosen_clips(self.dataset, self._condition)
-        self._clips = clips.filter(~pc.field("source").isin(self._held_out))
+        self._clips = chosen_clips(self.dataset, self._condition, self._held_out)
 
     def _add_pass(self) -> None:
         name = f"passes/{self._name}-{len(self._notes):06d}.json"
@@ -95,7 +95,7 @@ class Passes:
         if self._notes:
             self._clips_of(len(self._notes) - 1)
         new = set(self._clips["shard"].unique().to_pylist()) - set(known)
-        return {"shards": sorted(new), "complete": complete, **_contents(self._clips)}
+        return {"shards": sorted(new), "complete": complete, **contents(self._clips)}
 
     def _shards(self, passes: int) -> list[str]:
         return [shard for note in self._notes[:passes] for shard in note["shards"]]
@@ -106,7 +106,7 @@ class Passes:
             if reopen:
                 self._open()
             clips = self._clips.filter(pc.field("shard").isin(self._shards(noted + 1)))
-            if _contents(clips).items() <= self._notes[noted].items():
+            if contents(clips).items() <= self._notes[noted].items():
                 return clips
         raise UsageError(
             f"{storage.redact(self._url)} no longer holds the clips that {self._folder} was training on. "
@@ -118,6 +118,7 @@ class Passes:
         return self.dataset, generator(self._seed, "pass", self._name, number).permutation(rows)
 
 
-def _contents(clips: pa.Table) -> dict[str, Any]:
+def contents(clips: pa.Table) -> dict[str, Any]:
+    """What the note of a pass says of its clips."""
     keys = "\n".join(clips["key"].to_pylist())
     return {"clips": len(clips), "keys": hashlib.sha256(keys.encode()).hexdigest()}

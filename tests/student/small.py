@@ -2,7 +2,9 @@
 
 import torch
 from safetensors.torch import load_file
+from typer.testing import CliRunner
 
+from pseudotrack.cli.app import app
 from pseudotrack.networks.student_file import StudentCard, save_student
 from tests.networks.cotracker.debug import debug_network
 
@@ -32,6 +34,13 @@ def arguments(config):
     """A recipe as `--set` options."""
     [(section, settings)] = config.items()
     return [f"--set={section}.{key}={value}" for key, value in settings.items()]
+
+
+def command(*words):
+    """Run the command line in this process, which has torch already."""
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
 
 
 def weights(run, name="student.safetensors"):

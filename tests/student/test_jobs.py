@@ -17,7 +17,7 @@ from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
 from tests.seeded import seeded_tensors
-from tests.student.small import arguments, recipe, same, weights, write_start
+from tests.student.small import arguments, command, recipe, same, weights, write_start
 
 
 def gradient(run):
@@ -209,8 +209,8 @@ def test_a_checkpoint_cannot_run_code(tmp_path, start, dataset, stop_after):
     assert not (tmp_path / "touched").exists()
 
 
-def test_the_command_says_what_it_made_and_what_it_does_not_know(cli, tmp_path, start, dataset):
-    result = cli("train", dataset, "--out", tmp_path, *arguments(recipe(start, validation_clips=1)))
+def test_the_command_says_what_it_made_and_what_it_does_not_know(tmp_path, start, dataset):
+    result = command("train", dataset, "--out", tmp_path, *arguments(recipe(start, validation_clips=1)))
     for expected in (str(tmp_path / "student.safetensors"), "Bottleneck", "is not known", "not accuracy"):
         assert expected in result.stdout
 

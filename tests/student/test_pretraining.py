@@ -4,7 +4,7 @@ import pytest
 
 from pseudotrack import load_tracker, pretrain
 from pseudotrack.errors import UsageError
-from tests.student.small import CHEAP, arguments, same, weights
+from tests.student.small import CHEAP, arguments, command, same, weights
 
 
 def recipe(**changes):
@@ -34,11 +34,11 @@ def test_it_learns_with_every_loss_and_keeps_snapshots(tmp_path):
     assert rates[0] == pytest.approx(3e-3 / 25) and max(rates) == pytest.approx(3e-3) and rates[-1] < 1e-4
 
 
-def test_a_stopped_run_resumes_to_the_same_weights_from_the_command_line(tmp_path, stop_after, cli):
+def test_a_stopped_run_resumes_to_the_same_weights_from_the_command_line(tmp_path, stop_after):
     config = recipe(steps=20, scene_uses=2, min_frames=2, span=[4, 12])
     pretrain(tmp_path / "whole", config)
     stop_after(17, pretrain, tmp_path / "resumed", config)
-    result = cli("pretrain", "--out", tmp_path / "resumed", "--json", *arguments(config))
+    result = command("pretrain", "--out", tmp_path / "resumed", "--json", *arguments(config))
     assert "Resuming from step 17" in result.stderr
     assert json.loads(result.stdout)["steps"] == 20
     assert same(weights(tmp_path / "whole"), weights(tmp_path / "resumed"))
