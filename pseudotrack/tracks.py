@@ -69,3 +69,9 @@ def rescale(xy: np.ndarray, source: Size, target: Size) -> np.ndarray:
     """Where positions (..., 2) land when an image is resized edge to edge, as OpenCV and FFmpeg do."""
     factor = np.array([target[1] / source[1], target[0] / source[0]])
     return ((xy + 0.5) * factor - 0.5).astype(np.float32)
+
+
+def inside(xy: np.ndarray, size: Size) -> np.ndarray:
+    """Whether positions (..., 2) lie on the image."""
+    x, y = xy[..., 0], xy[..., 1]
+    return (x >= -0.5) & (x <= size[1] - 0.5) & (y >= -0.5) & (y <= size[0] - 0.5)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pseudotrack.geometry import Geometry
 from pseudotrack.scenes.textures import paint, random_material
-from pseudotrack.tracks import Size, Tracks, VisibilityRule
+from pseudotrack.tracks import Size, Tracks, VisibilityRule, inside
 
 _HALF_ROOM = np.array([3.0, 1.3, 4.0])  # y points down, so the floor is at y = 1.3
 _STILL_BOXES = 4
@@ -88,7 +88,7 @@ class Room:
             xyz[:, number] = box.poses[:, :3, :3] @ box.to_local(int(t), spot)[:, 0] + box.poses[:, :3, 3]
             dynamic[:, number] = owner > _STILL_BOXES
         xy, depth = self.geometry.project(xyz)
-        in_view = (depth > 0) & ((xy >= -0.5) & (xy <= np.array(self.geometry.size[::-1]) - 0.5)).all(-1)
+        in_view = (depth > 0) & inside(xy, self.geometry.size)
         first_hit = np.array([self._seen_at(t, *positions.T)[1] for t, positions in enumerate(xy)])
         visible = in_view & (first_hit > depth - 1e-6)
         return VisibilityRule().tracks(xy, visible, xyz=xyz.astype(np.float32), dynamic=dynamic)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from pseudotrack.geometry import Geometry
-from pseudotrack.teachers.images import inside
 from pseudotrack.teachers.lifting import track_with_geometry
 from pseudotrack.teachers.protocol import Tracker
-from pseudotrack.tracks import Tracks
+from pseudotrack.tracks import Tracks, inside
 
 
 def cycle_error(

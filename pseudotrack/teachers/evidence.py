@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pseudotrack.teachers.images import inside, padded_colour, tracking_size
+from pseudotrack.teachers.images import padded_colour, tracking_size
 from pseudotrack.teachers.patch_grid import Grid, poses_at, power
-from pseudotrack.tracks import Tracks, rescale
+from pseudotrack.tracks import Tracks, inside, rescale
 
 UNIT_SIZE = (256, 256)
 _GRIDS = (Grid(5, 1.7), Grid(5, 4.5))  # the spot itself, and its surroundings

@@ -6,10 +6,10 @@ link, and it fades while the point still looks as it did at the query.
 
 import numpy as np
 
-from pseudotrack.teachers.images import inside
 from pseudotrack.teachers.optical_flow import FlowClip
 from pseudotrack.teachers.patch_grid import poses_at
 from pseudotrack.teachers.templates import Templates, search, search_patches
+from pseudotrack.tracks import inside
 
 _FAR_GAPS = (4, 16)
 _DOUBTFUL = 0.15  # mismatch with the query from which places other than the nearest flow's are tried

@@ -9,13 +9,14 @@ from pseudotrack.teachers.base import Resolution, working_size
 from pseudotrack.tracks import Size
 
 SMALLEST_SIDE = 32
+_LONGEST_SIDE = 32_000  # OpenCV samples images through 16-bit coordinates
 _DEFAULT_PIXELS = 384 * 512
 
 
 def size_within(size: Size, pixels: float) -> Size:
     """`size`, shrunk if need be to about that many pixels of the same shape."""
     factor = min(1.0, math.sqrt(pixels / (size[0] * size[1])))
-    height, width = (max(SMALLEST_SIDE, round(side * factor)) for side in size)
+    height, width = (min(max(SMALLEST_SIDE, round(side * factor)), _LONGEST_SIDE) for side in size)
     return height, width
 
 
@@ -40,9 +41,3 @@ def grey(frame: np.ndarray, size: Size) -> np.ndarray:
 def padded_colour(frame: np.ndarray, size: Size) -> np.ndarray:
     """(H, W, 4) uint8 at `size`. OpenCV samples four channels nearly twice as fast as three."""
     return cv2.cvtColor(resized(frame, size), cv2.COLOR_RGB2RGBA)
-
-
-def inside(xy: np.ndarray, size: Size) -> np.ndarray:
-    """Whether positions (..., 2) lie on the image."""
-    x, y = xy[..., 0], xy[..., 1]
-    return (x >= -0.5) & (x <= size[1] - 0.5) & (y >= -0.5) & (y <= size[0] - 0.5)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from pseudotrack.teachers.base import BaseTracker, Resolution, checked_resolution
-from pseudotrack.teachers.images import SMALLEST_SIDE, grey, inside, tracking_size
-from pseudotrack.tracks import Size, TrackerInfo, Tracks, VisibilityRule, rescale
+from pseudotrack.teachers.images import SMALLEST_SIDE, grey, tracking_size
+from pseudotrack.tracks import Size, TrackerInfo, Tracks, VisibilityRule, inside, rescale
 
 _WINDOW = 15
 _LEVELS = 3

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pseudotrack.teachers.images import inside
 from pseudotrack.teachers.patch_grid import Grid, power
+from pseudotrack.tracks import inside
 
 _PATCH = Grid(11, 1.5)
 _SEARCH_PATCH, _SEARCH_MOVES = Grid(7, 2.5), Grid(17, 2.5)

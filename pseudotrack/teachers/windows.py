@@ -11,7 +11,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from pseudotrack.tracks import Size, Tracks
+from pseudotrack.tracks import Size, Tracks, inside
 
 # Tracks queries (N, 3) through the video's frames of the given numbers. Their t counts within those.
 WindowTracker = Callable[[np.ndarray, np.ndarray], Tracks]
@@ -96,7 +96,7 @@ def _store(arrays: dict[str, np.ndarray], places: tuple[np.ndarray, np.ndarray],
 def _clarity(tracks: Tracks, own: np.ndarray, size: Size) -> np.ndarray:
     """How good a place (T, N) each frame is to query each point again; 0 where it must not be."""
     # Networks call some points visible that have just left the picture.
-    visible = tracks.visible & (np.abs(2 * tracks.xy + 1 - size[::-1]) <= size[::-1]).all(-1)
+    visible = tracks.visible & inside(tracks.xy, size)
     seen = np.pad(visible, ((1, 1), (0, 0)), "edge")
     # Just before and after an occlusion, a point's surroundings are partly the occluder's.
     clarity = visible * tracks.visibility * tracks.confidence * np.where(seen[:-2] & seen[2:], 1, 0.3)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from pseudotrack import load_tracker
 from pseudotrack.teachers.flow_warp import FlowWarp
 from pseudotrack.teachers.lucas_kanade import LucasKanade
 from tests.teachers.motion import errors, moving, queries_at, texture
@@ -20,6 +21,13 @@ def test_points_are_followed_both_ways_in_time(tracker):
     tracks = tracker.track(frames, queries_at(xy, np.arange(9)))
     assert errors(tracks, xy).max() < 0.5
     assert tracks.visible.all() and tracks.confidence.min() > 0.8
+
+
+@pytest.mark.parametrize("name", ["flow_warp", "lucas_kanade"])
+def test_a_strip_wider_than_opencv_can_sample(name):
+    frames = np.stack([texture(0, (32, 64))] * 2)[:, :4].repeat(520, axis=2)
+    tracks = load_tracker(name).track(frames, np.array([[0, 33_000, 2]]))
+    assert np.abs(tracks.xy[1, 0] - [33_000, 2]).max() < 1
 
 
 @both
