@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
+from pseudotrack import storage
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.plans import Entry, Plan, extend_plan, read_plan
-from pseudotrack.dataset.records import Records, read_record
+from pseudotrack.dataset.records import Records, read_record, read_records
 from pseudotrack.pipeline.catalog import Catalog, Source
 from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.seeds import generator
@@ -70,12 +71,7 @@ def new_entries(
 ) -> list[Entry]:
     latest, by_version = plan.by_source(), plan.by_version()
     last_in_a_unit = {entry.source: entry for entry in plan.entries if entry.unit is not None}
-    entries = [
-        Entry(name, None, None, reason)
-        for name, reason in inputs.skipped
-        if name not in latest or latest[name].reason != reason
-    ]
-    fresh = []
+    entries, fresh = [], []
     for source in inputs.sources:
         entry = latest.get(source.name)
         if entry and not same_version(entry.version, source.version):
@@ -87,6 +83,13 @@ def new_entries(
             fresh.append(source)
         elif entry is not latest[source.name]:
             entries.append(entry)  # touched, or an earlier version is back: its clips are already there
+    moved = _labelled_under_another_name(url, plan, committed, fresh)
+    fresh = [source for source in fresh if source.name not in moved]
+    entries += [
+        Entry(name, None, None, reason)
+        for name, reason in [*inputs.skipped, *moved.items()]
+        if name not in latest or latest[name].reason != reason
+    ]
     # Shuffled, so that a part of the dataset is a fair sample and a bad folder is not a run of failures.
     order = generator(recipe.seed, "plan").permutation(len(fresh)).tolist()
     size, first = videos_per_unit(len(fresh), recipe), plan.next_unit
@@ -94,6 +97,29 @@ def new_entries(
         Entry(fresh[slot].name, fresh[slot].version, first + place // size)
         for place, slot in enumerate(order)
     ]
+
+
+def _labelled_under_another_name(
+    url: str, plan: Plan, committed: Records, sources: list[Source]
+) -> dict[str, str]:
+    """The reason to skip each local video that was moved or copied. Only those of a known size are read."""
+    sources = [source for source in sources if source.version and storage.is_local(source.url)]
+    if not sources:
+        return {}
+    sizes = {_size(source.version) for source in sources}
+    alike = [entry for entry in plan.entries if entry.unit in committed and _size(entry.version) in sizes]
+    records = read_records(url, {entry.unit for entry in alike if entry.unit is not None})
+    names = {mark: name for _, record in records for name, mark in record["fingerprints"].items() if mark}
+    sizes = {_size(entry.version) for entry in alike}
+    return {
+        source.name: f"duplicate: already labelled as {name}"
+        for source in sources
+        if _size(source.version) in sizes and (name := names.get(fingerprint(source)))
+    }
+
+
+def _size(version: str | None) -> str:
+    return (version or "").partition("@")[0]
 
 
 def _if_only_touched(url: str, entry: Entry | None, source: Source) -> Entry | None:

@@ -92,6 +92,20 @@ def test_a_video_that_was_away_and_is_copied_back_is_not_done_twice(tmp_path):
     assert plan.units().keys() == {0} and plan.by_source()[after.name].version == "new date"
 
 
+def test_a_labelled_video_that_moves_is_not_labelled_again(tmp_path):
+    url, sources = str(tmp_path / "dataset"), []
+    for name, content in [("old", b"the same"), ("moved", b"the same"), ("other", b"not this")]:
+        (tmp_path / name).write_bytes(content)
+        sources.append(Source(str(tmp_path / name), str(tmp_path / name), f"8@{name}"))
+    old, moved, other = sources
+    plan = update_plan(url, read_plan(url), Catalog([old]), {}, RECIPE, False)
+    commit(url, UnitContent(0, fingerprints={old.name: fingerprint(old)}))
+    for _ in range(2):
+        plan = update_plan(url, plan, Catalog([moved, other]), read_summaries(url), RECIPE, False)
+    assert [entry.source for entry in plan.entries if entry.unit is not None] == [old.name, other.name]
+    assert plan.files == 2 and old.name in plan.by_source()[moved.name].reason
+
+
 def test_the_bundled_tiny_is_described_as_loading_it_would():
     pool = ["tiny", {"name": "loaded", "tracker": "tiny", "options": {"precision": "auto"}}]
     bundled, loaded = check_teachers(load_recipe({"teachers.pool": pool}).teachers)
