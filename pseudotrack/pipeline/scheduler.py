@@ -146,12 +146,12 @@ def _result(call: ray.ObjectRef) -> Any:
         raise _ActorLost from None
     if isinstance(cause, _NODE_LOST):
         raise _ActorLost
-    if isinstance(cause, StorageError) and not isinstance(cause, StorageOutage):
+    if isinstance(cause, StorageError | PermissionError) and not isinstance(cause, StorageOutage):
         raise _resumable(cause)
     if isinstance(cause, PseudotrackError):
         raise cause
     raise PseudotrackError(storage.redact(f"A teacher actor failed: {type(cause).__name__}: {cause}"))
 
 
-def _resumable(error: StorageError) -> StorageError:
+def _resumable(error: Exception) -> StorageError:
     return StorageError(f"{error} Committed work is safe, and the same command resumes.")
