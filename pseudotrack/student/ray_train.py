@@ -1,23 +1,21 @@
-"""The loop as DDP under Ray Train. Ray places the workers and notices their loss; the run folder resumes."""
+"""The driver's side of training on Ray, which places the workers and notices their loss."""
 
 import math
-import tempfile
+import time
 from typing import Any
 
-import torch
-
-from pseudotrack import storage
 from pseudotrack.cluster import ray_session
 from pseudotrack.configs.labelling import ClusterSettings
 from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.errors import PseudotrackError, StorageOutage
+from pseudotrack.errors import PseudotrackError
 from pseudotrack.progress import counted, say
+from pseudotrack.student.ray_supervisor import Supervisor
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.team import PATIENCE, Team
 from pseudotrack.student.watching import Watch, watching
-from pseudotrack.student.work import Job, work
+from pseudotrack.student.work import Job
 
 _POLL_SECONDS = 0.2
+_REMINDER_SECONDS = 60  # Ray Train waits for room, and restarts workers that die at birth, without end
 
 
 def train_on_ray(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
@@ -70,9 +68,9 @@ def _attempt(
 
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     options = {"num_cpus": 0, "max_concurrency": 4, "scheduling_strategy": here}
-    supervisor: Any = ray.remote(_Supervisor).options(**options).remote()
+    supervisor: Any = ray.remote(Supervisor).options(**options).remote()
     fitting = supervisor.fit.remote(job, folder, resources, supervisor)
-    first_step = None
+    first_step, reminded = None, time.monotonic()
     try:
         while True:
             done, _ = ray.wait([fitting], timeout=_POLL_SECONDS)
@@ -86,6 +84,9 @@ def _attempt(
                 return ray.get(fitting), first_step
             if watch.signal and first_step is None:  # nothing to save yet, and the start may take for ever
                 return None, None
+            if first_step is None and time.monotonic() - reminded > _REMINDER_SECONDS:
+                say(_still_starting(ray.available_resources()))
+                reminded = time.monotonic()
     except ray.exceptions.RayActorError:
         if watch.signal:  # a scheduler signals Ray's own processes too
             return None, first_step
@@ -94,63 +95,9 @@ def _attempt(
         ray.kill(supervisor)
 
 
-class _Supervisor:
-    """An actor that runs Ray Train's blocking `fit`, and passes word between the workers and the driver."""
-
-    def __init__(self) -> None:
-        self._steps: list[tuple[int, float]] = []
-        self._error: Exception | None = None
-        self._stop = False
-
-    def fit(self, job: Job, folder: RunFolder, resources: dict[str, float], handle: Any) -> str | None:
-        from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-        from ray.train.torch import TorchConfig, TorchTrainer
-
-        gpus = resources.get("GPU", 0)
-        backend = "nccl" if gpus == 1 else "gloo"  # NCCL cannot share a GPU
-        # Ray Train would silently resume from a folder that it has used before.
-        with tempfile.TemporaryDirectory() as scratch:
-            trainer = TorchTrainer(
-                lambda: _work_on_ray(job, folder, handle),
-                torch_config=TorchConfig(backend, timeout_s=int(PATIENCE.total_seconds())),
-                scaling_config=ScalingConfig(
-                    num_workers=job.settings.workers, use_gpu=gpus > 0, resources_per_worker=resources
-                ),
-                run_config=RunConfig(name="pseudotrack", storage_path=scratch),
-            )
-            try:
-                trainer.fit()
-            except TrainingFailedError as error:
-                return storage.redact(str(error).strip().splitlines()[-1])
-        return None
-
-    def report(self, step: int, loss: float) -> bool:
-        self._steps.append((step, loss))
-        return self._stop
-
-    def fail(self, error: Exception) -> None:
-        self._error = error
-
-    def collect(self, stop: bool) -> tuple[list[tuple[int, float]], Exception | None]:
-        self._stop = stop
-        return [self._steps.pop(0) for _ in range(len(self._steps))], self._error
-
-
-def _work_on_ray(job: Job, folder: RunFolder, supervisor: Any) -> None:
-    import ray
-    from ray.train.torch import get_device
-
-    context = ray.train.get_context()
-    device = get_device() if ray.get_gpu_ids() else torch.device("cpu")
-    team = Team(device, context.get_world_rank(), context.get_world_size())
-
-    def watcher(step: int, loss: float) -> bool:
-        return team.leads and bool(ray.get(supervisor.report.remote(step, loss)))
-
-    try:
-        work(job, folder, team, watcher)
-    except StorageOutage:
-        raise  # which may have passed when the workers start again
-    except (PseudotrackError, PermissionError) as error:  # starting again would not help
-        ray.get(supervisor.fail.remote(error))
-        raise
+def _still_starting(free: dict[str, float]) -> str:
+    gpus, cores = (int(free.get(kind, 0)) for kind in ("GPU", "CPU"))
+    return (
+        "The workers are still loading, or waiting for room. "
+        f"The cluster has {counted(gpus, 'GPU')} and {counted(cores, 'core')} free."
+    )

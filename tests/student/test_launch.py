@@ -134,7 +134,9 @@ def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, start
 TRAIN_ON_A_CLUSTER = """
 import json, sys, ray, pseudotrack
 from pseudotrack.cluster import ray_session
+from pseudotrack.student import ray_train
 
+ray_train._REMINDER_SECONDS = 2
 with ray_session(None):
     try:
         pseudotrack.train(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]) | {"cluster.address": "auto"})
@@ -152,3 +154,4 @@ def test_a_workers_error_ends_the_run_at_once_and_frees_the_cluster(tmp_path, st
     result = subprocess.run([*loopback_only(), *command], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert f"{shard.name} is damaged" in result.stdout and "Starting again" not in result.stderr
+    assert "still loading, or waiting for room" in result.stderr
