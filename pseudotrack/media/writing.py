@@ -14,6 +14,7 @@ from pseudotrack.errors import UsageError
 
 # Without look-ahead the encoder holds a few frames rather than dozens, which matters at 4K.
 _X264 = {"preset": "veryfast", "tune": "zerolatency", "crf": "20"}
+_THREADS = 4  # x264's bytes follow this number, and the clips of a generated video follow its bytes
 
 
 def write_video(url: storage.Url, frames: Iterable[np.ndarray], fps: float) -> None:
@@ -28,6 +29,7 @@ def write_video(url: storage.Url, frames: Iterable[np.ndarray], fps: float) -> N
     with storage.staged(url) as path, av.open(path, "w", "mp4", {"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), _X264)
         stream.height, stream.width, stream.pix_fmt = *first.shape[:2], "yuv420p"
+        stream.codec_context.thread_count = _THREADS
         # Players guess the colour matrix of an untagged file from its size.
         codec = stream.codec_context
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG

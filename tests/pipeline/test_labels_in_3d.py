@@ -1,7 +1,6 @@
 """From RGB-D footage on disk to 3D labels in a dataset."""
 
-import os
-from unittest import mock
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -43,10 +42,8 @@ def labelled(room, tmp_path_factory):
     out = tmp_path_factory.mktemp("dataset")
     clips = {"frames": 8, "height": 96, "width": 128, "per_video": 1}
     config = {"clips": clips, "queries.count": POINTS, "teachers.pool": ["flow_warp"], "cluster.actors": 1}
-    # Crops and queries follow a video's name, which must not hold a folder that differs in every run.
-    with mock.patch("pseudotrack.pipeline.source._name", os.path.basename):
-        status = pseudotrack.label(folder, out, config)
-    return status, {sample.source: sample for sample in pseudotrack.open_dataset(out)}
+    status = pseudotrack.label(folder, out, config)
+    return status, {Path(sample.source).name: sample for sample in pseudotrack.open_dataset(out)}
 
 
 def true_tracks(room, sample):
