@@ -10,11 +10,13 @@ from pathlib import Path
 import pytest
 
 import pseudotrack
-from pseudotrack import storage
+from pseudotrack import storage, workflow
 from pseudotrack.errors import UsageError
+from tests.made_dataset import make_dataset
 from tests.networks.cotracker.debug import debug_checkpoint
 from tests.pipeline.footage import SMALL, as_options, sliding_video, sliding_videos
 from tests.seeded import seeded_checkpoint
+from tests.student import small
 
 README = Path(__file__).parents[1] / "README.md"
 BRIEF = SMALL | {"student.steps": 2, "student.validation_clips": 0, "cluster.actors": 1}
@@ -40,13 +42,13 @@ def test_the_default_recipe_from_and_to_s3_and_the_readmes_python(bucket, cli, t
 
 @pytest.mark.parametrize("name", ["full", "paper"])
 def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_path, cli):
-    small = {
+    reduced = {
         "cowtracker": ("cowtracker_reduced", {"size": "reduced", "resolution": [112, 112], "iterations": 1}),
         "tapir": ("tapir", {"iterations": 1}),
     }
     pool = []
     for teacher in pseudotrack.load_recipe(name).teachers.parsed_pool():
-        model, options = small.get(teacher.name, (None, {}))
+        model, options = reduced.get(teacher.name, (None, {}))
         weights = seeded_checkpoint(model, tmp_path) if model else debug_checkpoint(teacher.name, tmp_path)
         pool.append(asdict(teacher) | {"weights": str(weights), "options": teacher.options | options})
     settings = BRIEF | {"clips.frames": 4, "clips.per_video": 1, "teachers.per_clip": 4}
@@ -62,6 +64,16 @@ def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_p
     (sample,) = pseudotrack.open_dataset(out / "dataset")
     assert list(sample.labels) == [teacher["name"] for teacher in pool]
     assert not pseudotrack.load_tracker(out / "student").info.commercial_use
+
+
+def test_after_videos_are_added_a_new_student_is_trained_and_the_last_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(workflow, "label", lambda count, dataset, recipe: make_dataset(dataset, count))
+    config, out = small.recipe(small.write_start(tmp_path / "start.safetensors"), steps=2), tmp_path / "out"
+    pseudotrack.run(2, out, config)
+    first = small.weights(out / "student")
+    pseudotrack.run(3, out, config)
+    assert small.same(small.weights(out / "student-1"), first)
+    assert not small.same(small.weights(out / "student"), first)
 
 
 def test_what_would_stop_training_stops_the_run_before_labelling(tmp_path):

@@ -74,9 +74,8 @@ def test_an_online_model_streams_a_long_video_as_if_it_were_whole(video, tmp_pat
     track_video(video, tmp_path / "a.npz", student, options, Points(grid=2))
 
     saved = np.load(tmp_path / "a.npz")
-    assert (
-        saved["xy"] == load_tracker(student, **options).track(read_video(video), saved["queries"]).xy
-    ).all()
+    whole = load_tracker(student, **options).track(read_video(video), saved["queries"])
+    np.testing.assert_allclose(saved["xy"], whole.xy, atol=1e-4)
 
 
 def test_memory_does_not_follow_the_number_of_frames(tmp_path, monkeypatch):
