@@ -41,7 +41,8 @@ class TinyEncoder(nn.Module):
         quarter = self.to_quarter(half)
         quarter = self.merge(quarter + _doubled(self.to_eighth(quarter), quarter))
         fine = self.fine(half) + _doubled(self.fine_context(quarter), half)
-        return [_unit(maps.permute(0, 2, 3, 1)).to(images.dtype) for maps in (fine, self.search(quarter))]
+        # In float32 whatever the precision: what is read from them are similarities within 0.01 of 1.
+        return [_unit(maps.permute(0, 2, 3, 1).float()) for maps in (fine, self.search(quarter))]
 
 
 class _Residual(nn.Module):

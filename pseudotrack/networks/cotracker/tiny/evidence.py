@@ -25,7 +25,7 @@ def read_level(
     """
     own = features_along(maps, xy)
     templates = torch.stack([look[:, :, None].expand_as(own), _towards_query(own, elapsed), own], 3)
-    similarity = correlate_patches(maps, xy, templates, RADIUS).movedim(-1, 3).float().contiguous()
+    similarity = correlate_patches(maps, xy, templates, RADIUS).movedim(-1, 3).contiguous()
     peaks = peak_offset(similarity * sharpness)
     # A feature's soft peak is off centre even in its own frame. Taking that away leaves the motion.
     bias = peaks[..., 2, :]

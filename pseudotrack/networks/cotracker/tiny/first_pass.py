@@ -39,16 +39,14 @@ def first_pass(maps: Tensor, looks: Tensor, queries: Tensor) -> Tensor:
     backwards = [(time, slice(points - later[time], None)) for time in reversed(range(frames)) if later[time]]
     tracks = origin[:, :, None].repeat(1, 1, frames, 1)
     for direction, steps in ((1, forwards), (-1, backwards)):
-        xy, velocity, recent = origin, torch.zeros_like(origin), F.normalize(looks.float(), dim=-1)
+        xy, velocity, recent = origin, torch.zeros_like(origin), F.normalize(looks, dim=-1)
         for time, some in steps:
             started = (time - query_frame) * direction > 0
             found = xy + _MOMENTUM * velocity
-            found[:, some] = _best_match(
-                maps[:, time], looks[:, some], recent[:, some].to(maps.dtype), found[:, some]
-            )
+            found[:, some] = _best_match(maps[:, time], looks[:, some], recent[:, some], found[:, some])
             tracks[:, :, time] = found.where(started, tracks[:, :, time])
             frame = torch.full_like(query_frame[..., 0], time, dtype=torch.long)
-            seen = F.normalize(features_at(maps, frame, found / _STRIDE).float(), dim=-1)
+            seen = F.normalize(features_at(maps, frame, found / _STRIDE), dim=-1)
             trust = started * (SHARPNESS * ((seen * recent).sum(-1, keepdim=True) - _FAMILIAR)).sigmoid()
             recent = F.normalize(recent.lerp(seen, _ADAPTATION * trust), dim=-1)
             step = trust * (found - xy)
