@@ -41,7 +41,7 @@ class Oracle:
 def load(tmp_path_factory):
     weights = seeded_checkpoint("cowtracker_reduced", tmp_path_factory.mktemp("weights"))
     return lambda **options: load_tracker(
-        "cowtracker", weights, size="reduced", device="cpu", precision="float32", **options
+        "cowtracker", weights, size="reduced", precision="float32", **options
     )
 
 

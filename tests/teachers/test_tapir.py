@@ -37,10 +37,13 @@ def test_queries_follow_known_motion_both_ways(weights):
     np.testing.assert_array_equal(tracks.visible, own)
 
 
-def test_native_tracks_are_the_official_ones_less_half_a_pixel(weights):
-    expected = golden("tapir.multires")
+@pytest.mark.parametrize("case", ["tapir.multires", "bootstapir.basic"])
+def test_native_tracks_are_the_goldens_less_half_a_pixel(case, weights):
+    name, expected = case.split(".")[0], golden(case)
     queries = expected["queries"] - [0, 0.5, 0.5]
-    tracker = load_tracker("tapir", weights, device="cpu", precision="float32", resolution="native")
+    tracker = load_tracker(
+        name, seeded_checkpoint(name, weights.parent), precision="float32", resolution="native"
+    )
 
     tracks = tracker.track(expected["video"], queries)
 

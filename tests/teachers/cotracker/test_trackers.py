@@ -35,15 +35,24 @@ def test_the_network_is_given_what_the_official_predictor_gives_it(name, tmp_pat
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_the_official_predictors_are_reproduced(name, tmp_path):
     expected = golden(f"{name}.predictor")
-    tracker = load_tracker(
-        name, seeded_checkpoint(name, tmp_path), device="cpu", precision="float32", **PREDICTORS[name]
-    )
+    tracker = load_tracker(name, seeded_checkpoint(name, tmp_path), precision="float32", **PREDICTORS[name])
     tracks = tracker.track(expected["video"], expected["queries"])
     free = np.arange(len(tracks.xy))[:, None] != expected["queries"][:, 0]
     score = tracks.visibility * (tracks.confidence if tracker.info.rule.times_confidence else 1)
     np.testing.assert_allclose(tracks.xy[free], expected["tracks"][free], atol=5e-4, rtol=0)
     np.testing.assert_allclose(score[free], expected["score"][free], atol=1e-4, rtol=0)
     assert not tracker.info.commercial_use
+
+
+def test_cotracker2_gives_the_golden_wherever_it_answers(tmp_path):
+    expected, weights = golden("cotracker2.short"), seeded_checkpoint("cotracker2", tmp_path)
+    bare = {"resolution": "native", "support_points": False, "reversed_pass": False}
+    tracker = load_tracker(
+        "cotracker2", weights, precision="float32", iterations=int(expected["iters"]), **bare
+    )
+    tracks = tracker.track(expected["video"], expected["queries"])
+    later = np.arange(len(tracks.xy))[:, None] > expected["queries"][:, 0]
+    np.testing.assert_allclose(tracks.xy[later], expected["tracks"][later], atol=5e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

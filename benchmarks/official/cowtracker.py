@@ -11,22 +11,22 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from benchmarks.contest import Contest, Work
-from benchmarks.seeded import seeded_tracker
+from benchmarks.official.contest import Contest
+from benchmarks.work import Work
 from pseudotrack.networks.cowtracker.sizes import SIDE_MULTIPLE
 from pseudotrack.teachers.base import working_size
 from tests.seeded import seeded_tensors
 
 
-def contest(work: Work) -> Contest:
+def contest(name: str, work: Work) -> Contest:
     with redirect_stdout(sys.stderr):
         from cowtracker import CoWTracker
 
         network = CoWTracker().eval()
-    network.load_state_dict(seeded_tensors("cowtracker"), assign=True)
+    network.load_state_dict(seeded_tensors(name), assign=True)
     network.to(work.device)
     size = working_size("native", work.scene.frames, SIDE_MULTIPLE, SIDE_MULTIPLE)
-    tracker, scene = seeded_tracker("cowtracker", work, resolution=size), replace(work, size=size).scene
+    tracker, scene = work.tracker(name, resolution=size), replace(work, size=size).scene
     x, y = scene.queries[:, 1:].astype(int).T
     queries = np.column_stack([np.zeros_like(x), x, y])
 
@@ -34,7 +34,4 @@ def contest(work: Work) -> Contest:
         video = torch.from_numpy(scene.frames).to(work.device).permute(0, 3, 1, 2).float()
         return network(video)["track"][0, :, y, x].cpu()
 
-    return Contest(lambda: torch.from_numpy(tracker.track(scene.frames, queries).xy), official)
-
-
-CONTESTS = {"cowtracker": contest}
+    return Contest(lambda: tracker.track(scene.frames, queries), official)

@@ -1,12 +1,10 @@
 """TAPIR and BootsTAPIR against the PyTorch port in google-deepmind/tapnet, in one pass at 256 x 256."""
 
-from functools import partial
-
 import torch
 import torch.nn.functional as F
 
-from benchmarks.contest import Contest, Work
-from benchmarks.seeded import seeded_tracker
+from benchmarks.official.contest import Contest
+from benchmarks.work import Work
 from tests.seeded import seeded_tensors
 
 SIDE = 256
@@ -19,7 +17,7 @@ def contest(name: str, work: Work) -> Contest:
     network = TAPIR(pyramid_level=int(boots), extra_convs=boots).eval()
     network.load_state_dict(seeded_tensors(name))
     network.to(work.device)
-    tracker, scene = seeded_tracker(name, work), work.scene
+    tracker, scene = work.tracker(name), work.scene
     scale = SIDE / torch.tensor(work.size[::-1])
 
     def official() -> torch.Tensor:
@@ -29,7 +27,4 @@ def contest(name: str, work: Work) -> Contest:
         queries = torch.cat([frame, ((xy + 0.5) * scale).flip(-1)], -1).to(work.device)
         return network(video[None], queries[None])["tracks"][0].transpose(0, 1).cpu() / scale - 0.5
 
-    return Contest(lambda: torch.from_numpy(tracker.track(scene.frames, scene.queries).xy), official)
-
-
-CONTESTS = {name: partial(contest, name) for name in ("tapir", "bootstapir")}
+    return Contest(lambda: tracker.track(scene.frames, scene.queries), official)

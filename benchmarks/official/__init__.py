@@ -1,0 +1,1 @@
+"""Our speed beside the official code, whose checkouts are arguments."""
