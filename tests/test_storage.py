@@ -9,6 +9,7 @@ import s3fs
 
 from pseudotrack import storage
 from pseudotrack.errors import StorageError, StorageOutage, UsageError
+from pseudotrack.media.video import read_video
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -126,14 +127,21 @@ def test_a_busy_web_server_is_not_a_missing_file(server, status, meaning):
             ask(f"{server.url}/a.mp4")
 
 
-@pytest.mark.parametrize("answer", [(400, "ExpiredToken"), (400, "InvalidToken"), (403, "AccessDenied")])
-def test_refused_credentials_are_no_outage_and_the_message_names_the_place(server, answer):
-    server.answers = [answer]
+def test_a_refusal_is_no_outage_and_the_message_names_the_place(server):
+    server.answers = [(403, "AccessDenied")]
     for ask in (storage.info, storage.read_bytes):
         with pytest.raises(PermissionError, match="Access to s3://bucket/a is denied"):
             ask("s3://bucket/a")
-    with pytest.raises(StorageError, match=f"denied: {answer[1]}"):
+    with pytest.raises(StorageError, match="denied: AccessDenied"):
         storage.publish("s3://bucket/a", b"")
+
+
+@pytest.mark.parametrize("code", ["ExpiredToken", "InvalidToken"])
+def test_a_bad_token_is_neither_an_outage_nor_the_fault_of_a_video(server, code):
+    server.answers = [(400, code)]
+    for ask in (storage.info, storage.read_bytes, read_video):
+        with pytest.raises(StorageError, match=r"credentials for s3://bucket/a\.mp4 are missing or have"):
+            ask("s3://bucket/a.mp4")
 
 
 def test_mistakes_that_no_request_could_mend_are_named_at_once(server, monkeypatch, tmp_path):
@@ -144,7 +152,7 @@ def test_mistakes_that_no_request_could_mend_are_named_at_once(server, monkeypat
     for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
         monkeypatch.setenv(name, str(tmp_path / "absent"))
     s3fs.S3FileSystem.clear_instance_cache()
-    with pytest.raises(PermissionError, match="Unable to locate credentials"):
+    with pytest.raises(StorageError, match="Unable to locate credentials"):
         storage.info("s3://bucket/a")
     assert not server.requests
 

@@ -28,7 +28,7 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
     for name, entry in plan.by_source().items():
         # Without a version there is nothing to compare. Web addresses are stored without credentials.
         if entry.version and not name.startswith("http"):
-            with suppress(PermissionError):
+            with suppress(PermissionError, StorageError):
                 version = _current_version(name, entry.version, listing)
                 if version != entry.version:
                     (changed if version else gone).append(name)

@@ -3,10 +3,11 @@
 import errno
 import socket
 
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import StorageError, UsageError
 from pseudotrack.storage.urls import Url, is_http, redact
 
 _DEFINITE = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, UsageError)
+_BAD_TOKEN = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
 # By name, since botocore and google-auth are optional.
 _NO_CREDENTIALS = {
     "NoCredentialsError",
@@ -31,8 +32,10 @@ def http_status(error: BaseException) -> int:
 
 def definite_answer(url: Url, error: BaseException) -> BaseException | None:
     """The error to raise at once, or None if trying again may help."""
-    if refusal := _refusal(error):
-        return PermissionError(redact(f"Access to {url} is denied: {refusal}."))
+    if fault := _fault_of_credentials(error):  # of every file, so it must not pass for this one's
+        return StorageError(redact(f"The credentials for {url} are missing or have expired: {fault}."))
+    if _is_denied(error):
+        return PermissionError(redact(f"Access to {url} is denied: {in_words(error)}."))
     if type(error).__name__ == "ParamValidationError":
         return UsageError(redact(f"{url} has no valid bucket name."))
     if is_http(url):
@@ -50,18 +53,20 @@ def in_words(error: BaseException) -> str:
     return " ".join(text.split()).rstrip(".")
 
 
-def _refusal(error: BaseException) -> str | None:
-    """Why the store will not serve us, if that is what the error says."""
+def _fault_of_credentials(error: BaseException) -> str | None:
     if _s3_code(error) == "400":  # the reply to a HEAD request has no body that could say more
         return "HTTP 400, which is how S3 answers an expired session token or a wrong region"
-    denied = (
+    if _s3_code(error) in _BAD_TOKEN or type(error).__name__ in _NO_CREDENTIALS:
+        return in_words(error)
+    return None
+
+
+def _is_denied(error: BaseException) -> bool:
+    return (
         isinstance(error, PermissionError)
         or http_status(error) in (401, 403)
-        or _s3_code(error) in ("InvalidToken", "TokenRefreshRequired")
-        or type(error).__name__ in _NO_CREDENTIALS
         or str(error).startswith("Forbidden: ")  # gcsfs's 403 is a plain OSError
     )
-    return in_words(error) if denied else None
 
 
 def _s3_reply(error: BaseException) -> dict:

@@ -22,7 +22,7 @@ _LONGEST_SECONDS = 60
 def retrying(url: Url, action: Callable[[], Result]) -> Result:
     """Run one storage call. Definite answers (not found, exists, denied) pass through as `OSError`s.
 
-    Anything else is retried with back-off if the store is remote, and then becomes a `StorageError`.
+    Anything else becomes a `StorageError`, after retries with back-off if it may pass.
     """
     started, warned = time.monotonic(), False
     for tries in count():
