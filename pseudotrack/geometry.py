@@ -4,7 +4,7 @@ Cameras have OpenCV's axes (x right, y down, z forward), with pixel centres on w
 measured along z, in the unit of the cameras' translations.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Geometry:
 
         Each is reported only if the depth maps disagree as they stand, and agree far better with it undone.
         """
-        as_given = self.disagreement()
+        as_given = _disagreement(self.depth_maps, self.intrinsics, self.extrinsics)
         if not as_given > _NOTICEABLE:
             return
         in_millimetres, inverted = self.extrinsics.copy(), np.linalg.inv(self.extrinsics)
@@ -83,27 +83,8 @@ class Geometry:
             "The extrinsics seem to go from the camera to the world. Invert them.": inverted,
         }
         for message, extrinsics in mix_ups.items():
-            if replace(self, extrinsics=extrinsics).disagreement() < as_given / 5:
+            if _disagreement(self.depth_maps, self.intrinsics, extrinsics) < as_given / 5:
                 raise UsageError(message)
-
-    def disagreement(self) -> float:
-        """The median relative error of depth carried a few frames on by the cameras, or NaN."""
-        depth = self.depth_maps
-        count, height, width = depth.shape
-        gap = min(count - 1, 10)
-        start = np.linspace(0, count - 1 - gap, 3).astype(int)
-        y, x = np.mgrid[: height : height // 16 + 1, : width : width // 16 + 1].reshape(2, -1)
-        before = depth[start[:, None], y, x]
-        cameras = Geometry(None, self.intrinsics, self.extrinsics)
-        xy, carried = cameras[start + gap].project(
-            cameras[start].unproject(np.stack([x, y], -1)[None], before)
-        )
-        pixels = xy.round().clip(0, (width - 1, height - 1)).astype(int)
-        after = depth[start[:, None] + gap, pixels[..., 1], pixels[..., 0]]
-        compared = (before > 0) & (after > 0) & (np.abs(xy - pixels) <= 0.5).all(-1)
-        if compared.sum() < 50 or not np.ptp(before, axis=1).any():  # a flat wall agrees with many motions
-            return np.nan
-        return float(np.median(np.abs(carried[compared] / after[compared] - 1)))
 
     def resized(self, size: Size) -> "Geometry":
         """The geometry of the frames resized edge to edge, as `tracks.rescale` moves positions."""
@@ -185,6 +166,23 @@ def checked_cameras(
     _require(orthonormal, "extrinsics", "are not rigid: they scale or shear")
     _require(np.linalg.det(rotation) > 0, "extrinsics", "are not rigid: they mirror")
     return np.broadcast_to(intrinsics, (count, 3, 3)), np.broadcast_to(extrinsics, (count, 4, 4))
+
+
+def _disagreement(depth: np.ndarray, intrinsics: np.ndarray, extrinsics: np.ndarray) -> float:
+    """The median relative error of depth carried a few frames on by the cameras; NaN if it cannot be told."""
+    count, height, width = depth.shape
+    gap = min(count - 1, 10)
+    start = np.linspace(0, count - 1 - gap, 3).astype(int)
+    y, x = np.mgrid[: height : height // 16 + 1, : width : width // 16 + 1].reshape(2, -1)
+    before = depth[start[:, None], y, x]
+    cameras = Geometry(None, intrinsics, extrinsics)
+    xy, carried = cameras[start + gap].project(cameras[start].unproject(np.stack([x, y], -1)[None], before))
+    pixels = xy.round().clip(0, (width - 1, height - 1)).astype(int)
+    after = depth[start[:, None] + gap, pixels[..., 1], pixels[..., 0]]
+    compared = (before > 0) & (after > 0) & (np.abs(xy - pixels) <= 0.5).all(-1)
+    if compared.sum() < 50 or not np.ptp(before, axis=1).any():  # a flat wall agrees with many motions
+        return np.nan
+    return float(np.median(np.abs(carried[compared] / after[compared] - 1)))
 
 
 def _checked_depth(depth: np.ndarray) -> np.ndarray:

@@ -22,8 +22,6 @@ GEOMETRY_SUFFIXES = (".geometry.npz", ".geometry")
 
 _SMALL_ARRAYS = ("intrinsics", "extrinsics", "depth_scale")
 _DEPTH_NAMES = ("depth", "depths")
-_PROBED_FRAME = 10
-_FULL_AGREEMENT, _NO_AGREEMENT = 0.002, 0.25  # relative errors of depth beyond which nothing more is told
 _NEAREST_SCENE = 0.05  # in the cameras' unit, which is most often the metre
 
 
@@ -53,8 +51,8 @@ class GeometryFile:
             first = self._depth_map(0)
             self.size: Size = first.shape[0], first.shape[1]
             self._scale = _checked_scale(arrays.get("depth_scale", depth_scale), first.dtype)
-            if "depth_scale" not in arrays and first.dtype.kind == "f" and self._is_in_cameras_unit():
-                self._scale = 1.0
+            if "depth_scale" not in arrays and first.dtype.kind == "f":
+                _check_needs_scale(first, self._scale)
             self._open_files = open_files.pop_all()
 
     def __len__(self) -> int:
@@ -84,19 +82,6 @@ class GeometryFile:
             geometry = Geometry(depth, resize_intrinsics(intrinsics, self.size, size), extrinsics)
             geometry.check_cameras_explain_depth()
         return geometry
-
-    def _is_in_cameras_unit(self) -> bool:
-        """Whether this depth needs no scale. One setting must serve a folder of files in mixed units."""
-        if self._scale == 1:
-            return True
-        frames = [0, min(len(self) - 1, _PROBED_FRAME)]
-        depth = np.stack([resize_depth(self._depth_map(frame), self.size) for frame in frames])
-        cameras = [matrices[frames] for matrices in self._cameras]
-        errors = [Geometry(depth * factor, *cameras).disagreement() for factor in (1, self._scale)]
-        plain, scaled = np.fmin(errors, _NO_AGREEMENT).clip(_FULL_AGREEMENT)
-        if max(plain, scaled) > 5 * min(plain, scaled):
-            return plain < scaled
-        return bool(depth.any() and np.median(depth[depth > 0]) * self._scale < _NEAREST_SCENE)
 
     def _depth_map(self, frame: int) -> np.ndarray:
         stored = self._contents.depth_map(frame)
@@ -134,6 +119,17 @@ def _checked_scale(scale: np.ndarray | float | None, stored: np.dtype) -> float:
             f"depth_scale multiplies the depth, and must be above 0 and at most 1, not {value:g}."
         )
     return value
+
+
+def _check_needs_scale(depth: np.ndarray, scale: float) -> None:
+    """In a folder of mixed files, a setting meant for the millimetre PNGs would shrink the others' metres."""
+    known = depth[np.isfinite(depth) & (depth > 0)]
+    if scale < 1 and known.size and (median := np.median(known)) * scale < _NEAREST_SCENE:
+        raise UsageError(
+            f"Its depth, about {median:.3g}, may be in the cameras' unit already, yet the setting "
+            f"depth_scale would multiply it by {scale:g}. Leave that setting out, or state depth_scale in "
+            "these files: 1 takes the depth as it is."
+        )
 
 
 def _open_folder(url: storage.Url) -> _Contents:

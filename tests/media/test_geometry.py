@@ -8,8 +8,6 @@ from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.media.geometry import GeometryFile
-from pseudotrack.scenes.rooms import Room
-from pseudotrack.seeds import generator
 
 MILLIMETRES = np.random.default_rng(0).integers(0, 9000, (12, 6, 8)).astype(np.uint16)
 DEPTH = np.float32(MILLIMETRES / 1000)
@@ -69,16 +67,22 @@ def test_geometry_is_read_from_a_bucket(bucket, tmp_path):
             np.testing.assert_allclose(file.read([5]).depth[0], DEPTH[5], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("moving", "metres"), [(True, 1), (True, 100), (True, 0.005), (False, 1)])
-@pytest.mark.parametrize("stored_unit", [1, 0.001])
-def test_one_scale_serves_float_depth_in_either_unit(tmp_path, stored_unit, moving, metres):
-    room = Room(generator(0, "room"), 11, (48, 64)).geometry
-    depth, extrinsics = room.depth * np.float32(metres), room.extrinsics.copy()
-    extrinsics[:, :3, 3] *= metres
-    frames = slice(None) if moving else [0] * 11
-    cameras = {"intrinsics": room.intrinsics, "extrinsics": extrinsics[frames]}
-    with GeometryFile(npz(tmp_path, depth=depth[frames] / stored_unit, **cameras), depth_scale=0.001) as file:
-        np.testing.assert_allclose(file.read([0]).depth[0], depth[0], rtol=1e-5)
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        ({"depth": np.float32(MILLIMETRES)}, DEPTH),
+        ({"depth_scale": 1}, DEPTH),
+        ({"depth_scale": 0.001, "extrinsics": np.eye(4)}, DEPTH / 1000),
+    ],
+)
+def test_the_setting_scales_float_depth_too_unless_the_file_has_its_own_scale(tmp_path, stored, expected):
+    with GeometryFile(npz(tmp_path, **stored), depth_scale=0.001) as file:
+        np.testing.assert_allclose(file.read([0]).depth[0], expected[0], rtol=1e-5)
+
+
+def test_metres_are_not_silently_scaled_by_a_setting_meant_for_millimetres(tmp_path):
+    with pytest.raises(UsageError, match="may be in the cameras' unit already"):
+        GeometryFile(npz(tmp_path), depth_scale=0.001)
 
 
 def test_only_the_frames_asked_for_are_loaded(tmp_path):
