@@ -8,7 +8,7 @@ from pseudotrack.dataset.layout import holds_dataset
 from pseudotrack.pipeline.job import Videos, label
 from pseudotrack.report.page import write_report
 from pseudotrack.student.jobs import check_training, train
-from pseudotrack.student.outdated import set_aside_if_outdated
+from pseudotrack.student.outdated import finish_setting_aside, set_aside_if_outdated
 
 _DATASET, _STUDENT, _REPORT = "dataset", "student", "report.html"
 
@@ -16,12 +16,13 @@ _DATASET, _STUDENT, _REPORT = "dataset", "student", "report.html"
 def run(videos: Videos, out: storage.Url, config: Config = None) -> dict[str, Any]:
     """Label into `out/dataset`, fine-tune into `out/student` and write `out/report.html`.
 
-    The same call resumes. After videos are added it trains anew, and keeps the last as `out/student-1`.
+    The same call resumes. Added videos get a new student, and the old one is kept as `out/student-1`.
     """
     recipe = load_recipe(config)
     dataset, student, report = (storage.join(out, name) for name in (_DATASET, _STUDENT, _REPORT))
     if not holds_dataset(dataset):
         storage.require_empty(out, but=[_DATASET])
+    finish_setting_aside(student)
     check_training(student, recipe)  # now, rather than after hours of labelling
     labelled = label(videos, dataset, recipe)
     set_aside_if_outdated(student, dataset, recipe.student.filter)

@@ -5,7 +5,9 @@ import re
 import subprocess
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -66,14 +68,33 @@ def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_p
     assert not pseudotrack.load_tracker(out / "student").info.commercial_use
 
 
-def test_after_videos_are_added_a_new_student_is_trained_and_the_last_is_kept(tmp_path, monkeypatch):
+def test_added_videos_get_a_new_student_and_the_old_is_kept_whole_despite_ctrl_c(
+    bucket, tmp_path, monkeypatch
+):
+    def remove_until(part, url):
+        if part in url:
+            raise KeyboardInterrupt
+        storage.remove(url)
+
+    def files(name):
+        store, path = storage.filesystem(f"{bucket}/{name}")
+        return {file.removeprefix(path): store.cat_file(file) for file in store.find(path)}
+
     monkeypatch.setattr(workflow, "label", lambda count, dataset, recipe: make_dataset(dataset, count))
-    config, out = small.recipe(small.write_start(tmp_path / "start.safetensors"), steps=2), tmp_path / "out"
-    pseudotrack.run(2, out, config)
-    first = small.weights(out / "student")
-    pseudotrack.run(3, out, config)
-    assert small.same(small.weights(out / "student-1"), first)
-    assert not small.same(small.weights(out / "student"), first)
+    monkeypatch.setattr(workflow, "write_report", lambda *_: None)
+    config = small.recipe(small.write_start(tmp_path / "start.safetensors"), steps=2)
+    pseudotrack.run(2, bucket, config)
+    first = files("student")
+    for part in ("/passes/", "/run.json", "/snapshots/"):
+        with (
+            patch.object(storage.writing, "remove", partial(remove_until, part)),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            pseudotrack.run(1, bucket, config)
+    pseudotrack.run(1, bucket, config)
+    assert sorted(storage.listing(bucket)) == ["dataset", "student", "student-1"]
+    assert files("student-1") == first
+    assert files("student")["/student.safetensors"] != first["/student.safetensors"]
 
 
 def test_what_would_stop_training_stops_the_run_before_labelling(tmp_path):

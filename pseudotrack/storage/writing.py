@@ -40,10 +40,11 @@ def remove(url: Url) -> None:
 
 
 def move_folder(url: Url, to: Url) -> None:
-    """Within one store. In a bucket, every file is copied before any is removed."""
+    """Move what is in a folder, within one store. If it is interrupted, the same call moves the rest."""
     (fs, path), (_, target) = filesystem(url), filesystem(to)
     if is_local(url):
-        fs.mv(path, target)
+        if fs.exists(path):
+            _writing(to, partial(Path(path).rename, target))
         return
     names = [file.removeprefix(f"{path}/") for file in retrying(url, lambda: fs.find(path))]
     for name in names:
