@@ -34,8 +34,9 @@ class Sleeper:
 
     info = TrackerInfo("Apache-2.0")
 
-    def __init__(self, seconds):
+    def __init__(self, seconds, write_seconds):
         self.seconds = seconds
+        os.fsync = lambda _: time.sleep(write_seconds)  # its actor writes two files for each unit
 
     def track(self, frames, queries):
         time.sleep(self.seconds)
@@ -43,8 +44,10 @@ class Sleeper:
         return self.info.rule.tracks(xy, np.ones(xy.shape[:2]))
 
 
-def sleeping(seconds):
-    pool = [{"name": "benchmarks.job:Sleeper", "options": {"seconds": seconds}}]
+def sleeping(seconds, write_seconds=0):
+    pool = [
+        {"name": "benchmarks.job:Sleeper", "options": {"seconds": seconds, "write_seconds": write_seconds}}
+    ]
     return {"teachers.pool": json.dumps(pool), "cluster.gpus_per_actor": 1}
 
 
@@ -107,9 +110,13 @@ def cores(folder):
 def gpu(folder):
     """Clips of the `full` recipe from 720p, with a slow teacher and then a quick one."""
     videos, slow = write_videos(folder, 14, 720, 1280, 10), 0.4
-    for case, size in ("slow teacher", 1), ("slow teacher, a single unit", len(videos)):
-        settings = FULL_CLIPS | sleeping(slow) | {"shards.videos": size}
-        show(case, *job_rate(videos, settings), "the teacher alone", 1 / slow)
+    cases = {
+        "slow teacher": sleeping(slow),
+        "slow teacher, a single unit": sleeping(slow) | {"shards.videos": len(videos)},
+        "slow teacher, 1 s to store a unit": sleeping(slow, write_seconds=0.5),
+    }
+    for case, settings in cases.items():
+        show(case, *job_rate(videos, FULL_CLIPS | settings), "the teacher alone", 1 / slow)
     with ProcessPoolExecutor(len(CORES)) as pool:
         started = time.monotonic()
         alone = sum(pool.map(partial(count_clips, FULL_CLIPS), videos[2:])) / (time.monotonic() - started)

@@ -21,6 +21,12 @@ from pseudotrack.pipeline.unit import prepare_in_time
 from pseudotrack.progress import progress
 from pseudotrack.teachers.pool import CheckedTeacher, wants_gpu
 
+# By default glibc hands a thread's large arrays back to the system, only to page them in again.
+_KEEP_MEMORY = (
+    f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={64 << 20}:glibc.malloc.mmap_threshold={32 << 20}"
+)
+_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLIBC_TUNABLES": _KEEP_MEMORY}
+
 
 def is_lone_video(units: Sequence[Unit], recipe: Recipe, teachers: Sequence[CheckedTeacher]) -> bool:
     cluster = recipe.cluster
@@ -32,7 +38,7 @@ def is_lone_video(units: Sequence[Unit], recipe: Recipe, teachers: Sequence[Chec
 def label_lone_video(url: str, unit: Unit, recipe: Recipe, teachers: Sequence[CheckedTeacher]) -> bool:
     """Whether the unit was committed."""
     command = [sys.executable, "-P", "-m", __name__]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+    environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
     quiet = subprocess.DEVNULL
     with (
         progress("Labelling", 1, "videos"),

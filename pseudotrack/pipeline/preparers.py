@@ -41,7 +41,8 @@ class Preparers:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._home, self._home_lock = self._start_at_home(), threading.Lock()
+        self._home_lock = threading.Lock()
+        self._start_at_home()
         self._others: set[Any] = set()
         self._hiring = threading.Lock()
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -82,7 +83,7 @@ class Preparers:
             for _ in range(settings.attempts):
                 started = math.inf
                 try:
-                    ray.get(self._home.__ray_ready__.remote())  # its start is not the video's time
+                    ray.get(self._home_ready)  # its start is not the video's time
                     started = time.monotonic()
                     return ray.get(self._home.prepare.remote(source))
                 except WORKER_LOST as error:
@@ -91,7 +92,7 @@ class Preparers:
                     )
                     if time.monotonic() - started >= settings.video_deadline:
                         cause = f"hung past cluster.video_deadline ({settings.video_deadline:g} s)"
-                    self._home = self._start_at_home()
+                    self._start_at_home()
                     if not storage.is_local(source.url):
                         with suppress(OSError):
                             storage.read_bytes(source.url, 0, 1)  # raises if it was the store that hung
@@ -102,6 +103,7 @@ class Preparers:
         self._others.add(actor)
         actor.__ray_ready__.remote().future().add_done_callback(lambda _: self._idle.put(actor))
 
-    def _start_at_home(self) -> Any:
+    def _start_at_home(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        return Preparer.options(num_cpus=0, scheduling_strategy=here).remote(self._recipe)  # type: ignore[attr-defined]
+        self._home = Preparer.options(num_cpus=0, scheduling_strategy=here).remote(self._recipe)  # type: ignore[attr-defined]
+        self._home_ready = self._home.__ray_ready__.remote()
