@@ -103,7 +103,9 @@ def _labelled_under_another_name(
     url: str, plan: Plan, committed: Records, sources: list[Source]
 ) -> dict[str, str]:
     """The reason to skip each local video that was moved or copied. Only those of a known size are read."""
-    sources = [source for source in sources if source.version and storage.is_local(source.url)]
+    # With a mask or geometry of its own, the same pictures give other labels.
+    plain = (source for source in sources if not source.mask and not source.geometry)
+    sources = [source for source in plain if source.version and storage.is_local(source.url)]
     if not sources:
         return {}
     sizes = {_size(source.version) for source in sources}

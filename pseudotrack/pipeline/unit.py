@@ -117,7 +117,7 @@ def _with_labels(sample: Sample, answers: dict[str, Answer]) -> Sample:
 
 
 def _out_of_reach(source: Source) -> bool:
-    """A lost mount or expired credentials take every video away at once, and are no fault of this one."""
+    """A lost mount or a changed permission takes every video away at once, and is no fault of this one."""
     try:
         return storage.info(source.url) is None and bool(source.version)  # with a version, it was there
     except PermissionError:

@@ -104,6 +104,8 @@ def test_a_labelled_video_that_moves_is_not_labelled_again(tmp_path):
         plan = update_plan(url, plan, Catalog([moved, other]), read_summaries(url), RECIPE, False)
     assert [entry.source for entry in plan.entries if entry.unit is not None] == [old.name, other.name]
     assert plan.files == 2 and old.name in plan.by_source()[moved.name].reason
+    with_depth = Catalog([replace(moved, geometry="depth.npz")])
+    assert update_plan(url, plan, with_depth, read_summaries(url), RECIPE, False).next_unit == 3
 
 
 def test_the_bundled_tiny_is_described_as_loading_it_would():
