@@ -105,7 +105,7 @@ def measure_generated(listed: int) -> None:
         pool.submit(int).result()
         root = Path(scratch)
         rows = "".join(
-            f"s3://bucket/footage/{n // 1000:04d}/video_{n:07d}.mp4,a caption\n" for n in range(listed)
+            f"https://127.0.0.1/footage/{n // 1000:04d}/video_{n:07d}.mp4,a caption\n" for n in range(listed)
         )
         (root / "list.csv").write_text(f"url,caption\n{rows}")
         (root / "folder").mkdir()

@@ -31,8 +31,11 @@ def timed(work):
 
 
 def write_list(folder, videos):
+    """Web addresses, which are not asked about until they are labelled, as those in a bucket may be."""
     path = Path(folder) / "videos.txt"
-    path.write_text("".join(f"s3://bucket/videos/{n % 1000:03d}/video-{n:08d}.mp4\n" for n in range(videos)))
+    path.write_text(
+        "".join(f"https://127.0.0.1/videos/{n % 1000:03d}/video-{n:08d}.mp4\n" for n in range(videos))
+    )
     return path
 
 
