@@ -27,7 +27,7 @@ class ClipSettings:
     )
     max_motion: float | None = setting(
         8.0,
-        "Thin less where things would move more pixels than this in a clip's frame; null for no limit.",
+        "With `step: time`, thin less where things would move more pixels than this; null for no limit.",
         least=0.001,
     )
     image_fps: float = setting(25.0, "Frame rate of image folders and TIFF stacks.", least=0.001, most=1e6)

@@ -149,9 +149,13 @@ def _in_pool(merged: DictConfig, key: str) -> str:
         case "teachers", "pool", name, inner_key:
             pool = merged.teachers.pool
             names = [each.get("name") if isinstance(each, Mapping) else each for each in pool]
-            if name not in names and not name.isdigit():
+            if name.isdigit():
+                place = int(name)
+            elif name in names:
+                place = names.index(name)
+            else:
+                place = len(pool)
                 pool.append(name)
-            place = int(name) if name.isdigit() else [*names, name].index(name)
             if isinstance(pool[place], str):
                 pool[place] = {"name": pool[place]}
             return f"teachers.pool.{place}.{inner_key}"

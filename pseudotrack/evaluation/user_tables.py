@@ -5,7 +5,7 @@ with empty x and y, or in a column `visible` or `occluded`.
 """
 
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -83,12 +83,13 @@ def _track_indices(table: Table, frame: np.ndarray, values: np.ndarray) -> np.nd
 
 
 def _one_spelling(names: list[str], frames: list[int]) -> list[str]:
-    """`Nose` and `nose` are one track, unless a frame has both."""
+    """`Nose`, `nose` and `nose.` are one track, unless a frame has two of them."""
     plain = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name for name in names]
-    rows = list(zip(plain, frames, names, strict=True))
-    spellings = Counter(row[:2] for row in set(rows))
-    ambiguous = {name for (name, _), count in spellings.items() if count > 1}
-    return [typed if name in ambiguous else name for name, _, typed in rows]
+    spellings = defaultdict(set)
+    for name, frame, typed in zip(plain, frames, names, strict=True):
+        spellings[name, frame].add(typed)
+    ambiguous = {name for (name, _), typed in spellings.items() if len(typed) > 1}
+    return [typed if name in ambiguous else name for name, typed in zip(plain, names, strict=True)]
 
 
 def _annotated(file: AnnotationFile, url: str, rows: _Rows) -> AnnotatedVideo:

@@ -35,7 +35,7 @@ def fetch_weights(weights: storage.Url | None, official: OfficialWeights | None 
         url = official.url
     else:
         raise UsageError("This tracker has no official weights: give a file or URL as `weights`.")
-    is_released = url.startswith(_NAMED_BY_RECIPES) or not (weights or storage.is_local(url))
+    is_released = url.startswith(_NAMED_BY_RECIPES) if weights else not storage.is_local(url)
     if is_released and (copy := _in_users_folder(_file_name(url))):
         return fetch_weights(copy)
     try:

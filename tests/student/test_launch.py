@@ -136,7 +136,7 @@ import json, sys, ray, pseudotrack
 from pseudotrack.cluster import ray_session
 from pseudotrack.student import ray_train
 
-ray_train._REMINDER_SECONDS = 2
+ray_train._REMINDER_SECONDS = 0
 with ray_session(None):
     try:
         pseudotrack.train(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]) | {"cluster.address": "auto"})
