@@ -1,6 +1,7 @@
 """Choosing the device, the number format and the kernels that are really fastest here."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -15,6 +16,9 @@ from pseudotrack.networks.winograd import WinogradConv
 Network = TypeVar("Network", bound=torch.nn.Module)
 
 _FORMATS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+_tf32_lock = threading.Lock()
+_tf32_settings: list[str] = []  # what each `exact_float32` under way found; the first is the caller's own
 
 
 def choose_device(device: str | torch.device | None = None) -> torch.device:
@@ -49,11 +53,16 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 @contextmanager
 def exact_float32() -> Iterator[None]:
     """By default a GPU rounds the inputs of float32 convolutions to ten bits."""
-    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    # The older `allow_tf32` cannot even be read in a program that has set an `fp32_precision`.
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    with _tf32_lock:
+        _tf32_settings.append(convolutions.fp32_precision)
+        convolutions.fp32_precision = "ieee"
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = allowed
+        with _tf32_lock:
+            convolutions.fp32_precision = _tf32_settings.pop()
 
 
 def freeze(network: Network, device: torch.device, dtype: torch.dtype, compile: bool = False) -> Network:

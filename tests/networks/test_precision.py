@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -62,7 +65,15 @@ def test_a_frozen_network_computes_the_same_without_gradients(dtype, tolerance):
     torch.testing.assert_close(result.float(), expected, atol=tolerance, rtol=0)
 
 
-def test_exact_float32_leaves_the_callers_setting_as_it_was():
-    with exact_float32():
-        assert not torch.backends.cudnn.allow_tf32
-    assert torch.backends.cudnn.allow_tf32
+@pytest.mark.parametrize("own", ["ieee", "tf32"])
+def test_exact_float32_lasts_until_the_last_thread_leaves_and_restores_the_callers_setting(request, own):
+    convolutions = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, convolutions, "fp32_precision", convolutions.fp32_precision))
+    convolutions.fp32_precision = own
+    first, second = ExitStack(), ExitStack()
+    for thread in (first, second):
+        thread.enter_context(exact_float32())
+    first.close()
+    assert convolutions.fp32_precision == "ieee"
+    second.close()
+    assert convolutions.fp32_precision == own

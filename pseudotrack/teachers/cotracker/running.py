@@ -28,7 +28,7 @@ _MOST_KEPT_FRAMES = 96  # of a sliding network, which otherwise keeps one window
 _ENDLESS = 1 << 24  # the frame numbers that float32 can tell apart
 
 Answer = np.ndarray  # (T, N, 4): x, y in the network's pixels, visibility, confidence
-Run = Callable[[np.ndarray, int | None], Answer]  # of queries, forwards or else backwards from a frame
+Run = Callable[[np.ndarray, int | None], Answer]  # tracks queries forwards, or backwards from a frame
 
 
 class NetworkTracker(NeuralTracker):
@@ -71,7 +71,6 @@ class NetworkTracker(NeuralTracker):
             queries = queries - np.array([len(answer), 0, 0], np.float32)
 
     @torch.no_grad()
-    @exact_float32()
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         framing = self._framing(frames)
         support = self._support(queries, len(frames), framing)
@@ -96,7 +95,7 @@ class NetworkTracker(NeuralTracker):
             return stream
 
         resized = [framing.frames(self._tensor(frames[at : at + 8])) for at in range(0, len(frames), 8)]
-        encoded = self.engine.encode(torch.cat(resized, 1))
+        encoded = self._encode(torch.cat(resized, 1))
 
         def follow(queries: np.ndarray, back_from: int | None) -> Answer:
             levels = encoded if back_from is None else [maps[:, : back_from + 1].flip(1) for maps in encoded]
@@ -104,6 +103,10 @@ class NetworkTracker(NeuralTracker):
             return _answer(*prediction.final())
 
         return follow
+
+    @exact_float32()
+    def _encode(self, frames: Tensor) -> list[Tensor]:
+        return self.engine.encode(frames)
 
     def _both_ways(self, run: Run, queries: np.ndarray, support: np.ndarray) -> Answer:
         everything, count = np.concatenate([queries, support]), len(queries)
@@ -121,7 +124,7 @@ class NetworkTracker(NeuralTracker):
     def _slide(self, blocks: Iterable[np.ndarray], queries: np.ndarray, framing: Framing) -> Iterator[Answer]:
         """The first half of a window is final. The second half of the last one follows at the end."""
         assert isinstance(self.engine, SlidingNetwork)
-        encoded = (self.engine.encode(framing.frames(self._tensor(block))) for block in blocks)
+        encoded = (self._encode(framing.frames(self._tensor(block))) for block in blocks)
         for window in self.engine.windows(encoded, self._tensor(queries)[None], self.protocol.iterations):
             answer = _answer(window.xy[-1], window.visibility_logit[-1], window.confidence_logit[-1])
             final, pending = np.split(answer, [self.network.config.window // 2])
