@@ -1,5 +1,6 @@
 """From the catalog and what the dataset already holds, to the units that remain to be done."""
 
+import filecmp
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
@@ -112,12 +113,21 @@ def _labelled_under_another_name(
     alike = [entry for entry in plan.entries if entry.unit in committed and _size(entry.version) in sizes]
     records = read_records(url, {entry.unit for entry in alike if entry.unit is not None})
     names = {mark: name for _, record in records for name, mark in record["fingerprints"].items() if mark}
-    sizes = {_size(entry.version) for entry in alike}
-    return {
-        source.name: f"duplicate: already labelled as {name}"
-        for source in sources
-        if _size(source.version) in sizes and (name := names.get(fingerprint(source)))
-    }
+    labelled_sizes = {_size(entry.version) for entry in alike}
+    reasons = {}
+    for source in sources:
+        name = _size(source.version) in labelled_sizes and names.get(fingerprint(source))
+        if name and not _known_to_differ(name, source.name):
+            reasons[source.name] = f"duplicate: already labelled as {name}"
+    return reasons
+
+
+def _known_to_differ(path: str, other: str) -> bool:
+    """Uncompressed videos of one still scene can share a fingerprint, so compare them while both exist."""
+    try:
+        return not filecmp.cmp(path, other, shallow=False)
+    except OSError:
+        return False
 
 
 def _size(version: str | None) -> str:

@@ -65,11 +65,11 @@ class Consensus(BaseTracker):
     def __init__(self, pool: Sequence[Any] = DEFAULT_POOL, cycle_error: bool = False, **options: Any) -> None:
         if not isinstance(pool, list | tuple) or not pool:
             raise UsageError(f"The pool of consensus is a list such as [flow_warp, tiny], not {pool!r}.")
-        teachers = [Teacher.parse(entry) for entry in pool]
+        self.pool = [Teacher.parse(entry) for entry in pool]
         if "weights" in options:
             raise UsageError("consensus has no weights of its own to set. Give them in an entry of its pool.")
         self.members = [
-            load_tracker(each.tracker, each.weights, **options | each.options) for each in teachers
+            load_tracker(each.tracker, each.weights, **options | each.options) for each in self.pool
         ]
         self.cycle_error = cycle_error
         infos = [member.info for member in self.members]

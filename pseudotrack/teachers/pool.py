@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from pseudotrack.configs.labelling import Teacher, TeacherSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
+from pseudotrack.teachers.consensus import Consensus
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.registry import BUILT_IN, load_tracker, resolve
 from pseudotrack.teachers.weights import fetch_weights, file_sha256
@@ -20,6 +22,12 @@ _SMALL_NETWORK_BYTES = 10 << 20
 _LIGHT = ("flow_warp", "lucas_kanade", "tiny")
 _TINY_WEIGHTS = Path(__file__).parent / "cotracker" / "tiny.safetensors"
 _TINY_INFO = TrackerInfo("Apache-2.0", rule=VisibilityRule(0.4, times_confidence=True))
+
+
+class GpuGain(IntEnum):
+    NONE = 0
+    SMALL = 1
+    LARGE = 2
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class CheckedTeacher:
     info: TrackerInfo
     weights: Path | None
     weights_sha256: str | None
-    can_use_gpu: bool
+    gpu_gain: GpuGain
     needs_geometry: bool
 
     @property
@@ -56,10 +64,8 @@ def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
 
 
 def wants_gpu(teachers: Sequence[CheckedTeacher]) -> bool:
-    """Whether to run one actor per GPU. Beside CPU teachers, a small network is not worth idle cores."""
-    able = [teacher for teacher in teachers if teacher.can_use_gpu]
-    large = [each for each in able if not each.weights or each.weights.stat().st_size > _SMALL_NETWORK_BYTES]
-    return bool(large) or 0 < len(able) == len(teachers)
+    """Whether to run one actor per GPU."""
+    return _joint_gain([teacher.gpu_gain for teacher in teachers]) > GpuGain.NONE
 
 
 def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str) -> list[str]:
@@ -81,7 +87,7 @@ def _bundled_tiny(teacher: Teacher) -> CheckedTeacher | None:
         info=_TINY_INFO,
         weights=_TINY_WEIGHTS,
         weights_sha256=file_sha256(_TINY_WEIGHTS),
-        can_use_gpu=True,
+        gpu_gain=GpuGain.SMALL,
         needs_geometry=False,
     )
 
@@ -96,7 +102,6 @@ def _check(teacher: Teacher) -> CheckedTeacher:
             f"The teacher {teacher.name} needs a `track` method and an `info` that is a TrackerInfo."
         )
     weights = getattr(tracker, "weights_path", None) or given
-    takes_device = "device" in inspect.signature(tracker_class).parameters
     return CheckedTeacher(
         name=teacher.name,
         kind="student" if student_file else teacher.tracker,
@@ -105,6 +110,24 @@ def _check(teacher: Teacher) -> CheckedTeacher:
         info=tracker.info,
         weights=weights,
         weights_sha256=file_sha256(weights) if weights else None,
-        can_use_gpu=takes_device and teacher.options.get("device") != "cpu",
+        gpu_gain=_gpu_gain(teacher, tracker, weights),
         needs_geometry=getattr(tracker, "needs_geometry", False),
     )
+
+
+def _gpu_gain(teacher: Teacher, tracker: Tracker, weights: Path | None) -> GpuGain:
+    if teacher.options.get("device") == "cpu":
+        return GpuGain.NONE
+    if isinstance(tracker, Consensus):
+        members = zip(tracker.pool, tracker.members, strict=True)
+        return _joint_gain(
+            [_gpu_gain(entry, member, getattr(member, "weights_path", None)) for entry, member in members]
+        )
+    if "device" not in inspect.signature(type(tracker)).parameters:
+        return GpuGain.NONE
+    return GpuGain.SMALL if weights and weights.stat().st_size <= _SMALL_NETWORK_BYTES else GpuGain.LARGE
+
+
+def _joint_gain(gains: Sequence[GpuGain]) -> GpuGain:
+    """Beside CPU teachers, a small network is not worth idle cores."""
+    return GpuGain.LARGE if GpuGain.LARGE in gains else min(gains)

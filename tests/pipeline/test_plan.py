@@ -15,7 +15,8 @@ from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.pipeline.nodes import Staffing, staffing
 from pseudotrack.pipeline.plan import WITHDRAWN, pending_units, update_plan
-from pseudotrack.pipeline.source import Catalog, Source
+from pseudotrack.pipeline.source import Catalog, Source, local_version
+from pseudotrack.teachers.lucas_kanade import LucasKanade
 from pseudotrack.teachers.pool import check_teachers, draw_teachers, wants_gpu
 
 RECIPE = load_recipe({"shards.videos": 2})
@@ -108,6 +109,18 @@ def test_a_labelled_video_that_moves_is_not_labelled_again(tmp_path):
     assert update_plan(url, plan, with_depth, read_summaries(url), RECIPE, False).next_unit == 3
 
 
+def test_a_video_that_differs_only_where_no_probe_falls_is_not_taken_for_a_copy(tmp_path):
+    url, old, new = str(tmp_path / "dataset"), tmp_path / "old", tmp_path / "new"
+    still = bytes(1 << 20)
+    old.write_bytes(still + b"a" + still)
+    new.write_bytes(still + b"b" + still)
+    first, second = (Source(str(path), str(path), local_version(path.stat())) for path in (old, new))
+    assert fingerprint(first) == fingerprint(second)
+    plan = update_plan(url, read_plan(url), Catalog([first]), {}, RECIPE, False)
+    commit(url, UnitContent(0, fingerprints={first.name: fingerprint(first)}))
+    assert update_plan(url, plan, Catalog([second]), read_summaries(url), RECIPE, False).next_unit == 2
+
+
 def test_the_bundled_tiny_is_described_as_loading_it_would():
     pool = ["tiny", {"name": "loaded", "tracker": "tiny", "options": {"precision": "auto"}}]
     bundled, loaded = check_teachers(load_recipe({"teachers.pool": pool}).teachers)
@@ -128,3 +141,26 @@ def test_a_web_address_is_the_same_video_under_a_new_signature():
 )
 def test_the_default_pool_keeps_every_core_busy_on_a_machine_with_a_gpu(pool, wanted):
     assert wants_gpu(check_teachers(load_recipe({"teachers.pool": pool}).teachers)) == wanted
+
+
+class LargeNetwork(LucasKanade):
+    def __init__(self, device=None):
+        super().__init__()
+
+
+LARGE = {"name": f"{__name__}:LargeNetwork"}
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        ({}, False),
+        ({"pool": ["tiny", "tiny"]}, True),
+        ({"pool": ["flow_warp", LARGE]}, True),
+        ({"pool": ["flow_warp", LARGE | {"options": {"device": "cpu"}}]}, False),
+        ({"pool": ["flow_warp", LARGE], "device": "cpu"}, False),
+    ],
+)
+def test_a_consensus_wants_a_gpu_if_its_members_would(options, wanted):
+    recipe = load_recipe({"teachers.pool": [{"name": "consensus", "options": options}]})
+    assert wants_gpu(check_teachers(recipe.teachers)) == wanted
