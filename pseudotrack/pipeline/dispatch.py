@@ -36,8 +36,7 @@ def dispatch(
         shipped = [ShippedTeacher.of(teacher, leaves_this_machine=not private) for teacher in teachers]
         import_paths = [storage.absolute(path) for path in sys.path]
         scheduler = Scheduler(Assignment(url, recipe, shipped, shared_paths, import_paths), units)
-        videos = sum(len(unit.sources) + len(unit.withdrawn) for unit in units)
-        _follow(scheduler.reports(), url, videos, suspects)
+        _follow(scheduler.reports(), url, sum(len(unit.sources) for unit in units), suspects)
     suspects.finish()
     if scheduler.abandoned:
         raise abandonment(scheduler.abandoned)

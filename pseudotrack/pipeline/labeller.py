@@ -53,6 +53,7 @@ class Labeller:
         cv2.setNumThreads(threads)
         self._lanes = ThreadPoolExecutor(self._lane_count)
         self._queueing, self._preparer_count = threading.Lock(), 0
+        # Light teachers load in the background, while the first video is prepared.
         loader = ThreadPoolExecutor(1) if light else self._lanes
         self._teachers = {teacher.name: loader.submit(teacher.load, device) for teacher in teachers}
         if not light:  # these may fail to load, and no unit must share the blame
@@ -60,12 +61,11 @@ class Labeller:
                 loading.result()
 
     def label(self, unit: Unit, prepare: Prepare, preparer_count: int) -> Report:
-        videos = len(unit.sources) + len(unit.withdrawn)
         if is_committed(self._url, unit.number):  # by another driver, or by an attempt given up for lost
-            return Report(videos, 0)
+            return Report(len(unit.sources), 0)
         # Units queue whole. Interleaved, they would end together and leave the teachers idle.
         with self._queueing:
-            if preparer_count != self._preparer_count:
+            if preparer_count != self._preparer_count:  # the old threads finish their queue, and then end
                 self._preparer_count = preparer_count
                 self._video_threads = ThreadPoolExecutor(preparer_count + self._lane_count + 1)
             results = self._video_threads.map(self._label_video, unit.sources, repeat(prepare))
@@ -74,7 +74,7 @@ class Labeller:
         if not outcome.suspect:
             with self._pace.during("upload"):
                 commit(self._url, outcome.content)
-        return Report(videos, len(outcome.content.clips), outcome if outcome.suspect else None)
+        return Report(len(unit.sources), len(outcome.content.clips), outcome if outcome.suspect else None)
 
     def _label_video(self, source: Source, prepare: Prepare) -> Labelled | Failure:
         with self._pace.during("preparation"):

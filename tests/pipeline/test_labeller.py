@@ -96,3 +96,9 @@ def test_a_job_is_given_up_when_hundreds_of_videos_give_no_clip(tmp_path, before
     assert not suspects.hopeless
     suspects.weigh(Report(videos=1, clips=0))
     assert suspects.hopeless == hopeless
+
+
+def test_videos_of_an_earlier_call_that_are_not_named_again_do_not_make_a_job_hopeless(labeller, tmp_path):
+    suspects = Suspects(str(tmp_path), limit=8, anything_labelled=False)
+    suspects.weigh(labeller.label(Unit(0, [], [f"{number}.mp4" for number in range(500)]), None, 1))
+    assert not suspects.hopeless
