@@ -103,19 +103,25 @@ def _private(cpus: int) -> Iterator[None]:
 @contextmanager
 def _swept_after_sigkill(folder: str) -> Iterator[None]:
     """Ray's agents would spend a minute trying to report our death. A shell waits for its pipe to close."""
-    import psutil  # Ray brings it
-
-    agents = []
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            agents += [str(child.pid)] if child.name().startswith(_AGENTS) else []
-    sweep = ["sh", "-c", 'read line; kill -KILL "$@"; rm -rf "$0"', folder, *agents]
+    sweep = ["sh", "-c", 'read line; kill -KILL "$@"; rm -rf "$0"', folder, *map(str, _agents(folder))]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(sweep, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet) as sweeper:
         try:
             yield
         finally:
             sweeper.kill()
+
+
+def _agents(folder: str) -> list[int]:
+    """Of the Ray in this folder alone. Its raylet ends if one does, so their ids do not go stale."""
+    import psutil  # Ray brings it
+
+    agents = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(folder in word for word in child.cmdline()):
+                agents += [each.pid for each in child.children() if each.name().startswith(_AGENTS)]
+    return agents
 
 
 @contextmanager
