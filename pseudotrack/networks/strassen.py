@@ -18,7 +18,7 @@ _MOST_WEIGHTS = 1 << 20  # it doubles a layer's memory, which the largest networ
 class StrassenLinear(nn.Module):
     def __init__(self, direct: nn.Linear) -> None:
         super().__init__()
-        self.weight, self.bias = direct.weight, direct.bias
+        self.weight, self.bias, self.in_features = direct.weight, direct.bias, direct.in_features
 
     @staticmethod
     def gains(layer: nn.Module) -> bool:
@@ -32,7 +32,7 @@ class StrassenLinear(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """(..., inputs) -> (..., outputs). The blocks of inputs, weights and result are a, b and c."""
         rows = tokens.reshape(-1, tokens.shape[-1])
-        if len(rows) < _LEAST_ROWS or len(rows) % 2:
+        if len(rows) < _LEAST_ROWS or len(rows) % 2 or torch.is_autocast_enabled("cpu"):
             return F.linear(tokens, self.weight, self.bias)
         result = rows.new_empty(len(rows), len(self.weight))
         a11, a12, a21, a22 = _quarters(rows)

@@ -77,3 +77,9 @@ def test_strassen_equals_the_direct_product(groups, rows, half_inputs, half_outp
     )
     with torch.no_grad():
         torch.testing.assert_close(StrassenLinear(direct)(tokens), direct(tokens), atol=1e-5, rtol=0)
+
+
+def test_a_frozen_linear_layer_follows_a_callers_autocast():
+    direct, tokens = nn.Linear(512, 512).requires_grad_(False), torch.randn(512, 512).bfloat16()
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(StrassenLinear(direct)(tokens), direct(tokens))
