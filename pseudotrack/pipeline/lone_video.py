@@ -38,7 +38,7 @@ def is_lone_video(units: Sequence[Unit], recipe: Recipe, teachers: Sequence[Chec
 def label_lone_video(url: str, unit: Unit, recipe: Recipe, teachers: Sequence[CheckedTeacher]) -> bool:
     """Whether the unit was committed."""
     command = [sys.executable, "-P", "-m", __name__]
-    environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     quiet = subprocess.DEVNULL
     with (
         progress("Labelling", 1, "videos"),
@@ -48,9 +48,12 @@ def label_lone_video(url: str, unit: Unit, recipe: Recipe, teachers: Sequence[Ch
         ) as child,
     ):
         assert child.stdin
-        pickle.dump((url, unit, recipe, teachers), child.stdin)
-        child.stdin.flush()
-        child.wait()
+        try:
+            pickle.dump((url, unit, recipe, teachers), child.stdin)
+            child.stdin.flush()
+            child.wait()
+        finally:
+            child.kill()  # one that hangs with the GIL held would not notice its pipe closing
     return is_committed(url, unit.number)
 
 
