@@ -47,6 +47,7 @@ OURS = {
 
 def step_cost(build: Callable[[Work], Student], work: Work) -> Cost:
     """In a process of its own, so that it cannot reuse memory that earlier work has freed."""
+    torch.cuda.empty_cache()
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_measure, build, work).result()
 

@@ -54,7 +54,8 @@ def measure(case, *words):
     )
     _, status, usage = os.wait4(process.pid, 0)
     wall, cpu = time.monotonic() - started, usage.ru_utime + usage.ru_stime
-    print(f"{case:44}{wall:8.1f} s{cpu:8.1f} CPU s{usage.ru_maxrss / 1e3:7.0f} MB", "FAILED" * bool(status))
+    failed = " FAILED" if status else ""
+    print(f"{case:44}{wall:8.1f} s{cpu:8.1f} CPU s{usage.ru_maxrss / 1e3:7.0f} MB{failed}")
 
 
 def written(*arguments):

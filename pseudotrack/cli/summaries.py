@@ -14,8 +14,8 @@ _REMEDIES = {
 
 
 def dataset_summary(status: dict[str, Any]) -> str:
-    state = "complete" if status["complete"] else f"{status['pending']:,} videos pending"
-    clips, videos, shards = (_counted(status, noun) for noun in ("clip", "video", "shard"))
+    state = "complete" if status["complete"] else f"{_counted(status['pending'], 'video')} pending"
+    clips, videos, shards = _amounts(status)
     lines = [f"{clips} from {status['labelled']:,} of {videos}: {shards}, {_size(status['bytes'])}, {state}."]
     if "clips_added" in status:
         added = f"{status['clips_added']:,} of them, in {_duration(status['elapsed'])}"
@@ -34,9 +34,10 @@ def dataset_summary(status: dict[str, Any]) -> str:
 
 
 def estimate_summary(estimate: dict[str, Any]) -> str:
+    clips, videos, shards = _amounts(estimate)
     headline = (
-        f"{estimate['videos']:,} videos to label. Judging by {estimate['sampled']}: "
-        f"{estimate['clips']:,} clips in {estimate['shards']:,} shards, {_size(estimate['bytes'])}, "
+        f"{videos} to label. Judging by {estimate['sampled']}: "
+        f"{clips} in {shards}, {_size(estimate['bytes'])}, "
         f"{_duration(estimate['seconds'])} with cluster.actors={estimate['actors']}. Nothing was written."
     )
     return "\n".join([headline, *_skipped(estimate["skipped"])])
@@ -72,10 +73,14 @@ def _listed(what: str, items: list[str]) -> list[str]:
     return [f"{len(items):,} {what}:", *shown, *rest]
 
 
-def _counted(status: dict[str, Any], noun: str) -> str:
-    from pseudotrack.progress import counted
+def _amounts(figures: dict[str, Any]) -> list[str]:
+    return [_counted(figures[f"{noun}s"], noun) for noun in ("clip", "video", "shard")]
 
-    return counted(status[f"{noun}s"], noun)
+
+def _counted(count: int, noun: str) -> str:
+    from pseudotrack.progress import counted  # not at the top, where `--help` would wait for it
+
+    return counted(count, noun)
 
 
 def _size(count: int) -> str:
@@ -86,5 +91,5 @@ def _size(count: int) -> str:
 
 def _duration(seconds: float) -> str:
     if seconds < 120:
-        return f"{seconds:.{int(seconds < 10)}f} s"
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

@@ -57,7 +57,8 @@ class Preparers:
         """On the next preparer that is free. Any number of threads may ask at once."""
         actor = self._idle.get()
         try:
-            return (actor is not None and self._prepare_away(actor, source)) or self._prepare_at_home(source)
+            prepared = None if actor is None else self._prepare_away(actor, source)
+            return prepared or self._prepare_at_home(source)
         except StorageOutage as error:
             if patient:
                 raise getattr(error, "cause", error) from None
