@@ -7,6 +7,8 @@ options, such as `--frames 4 --size 64 96`, go to the benchmarks.
 """
 
 import argparse
+import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -40,14 +42,17 @@ def checks(options: argparse.Namespace, work: list[str], folder: str) -> dict[st
 
 
 def passes(command: list[str], seconds: float) -> bool:
-    try:
-        finished = subprocess.run(
-            [sys.executable, "-m", *command], cwd=Path(__file__).parents[1], timeout=seconds
-        )
-    except subprocess.TimeoutExpired:
-        print(f"Stopped after {max(seconds, 0):.0f} s.")
-        return False
-    return finished.returncode == 0
+    root = Path(__file__).parents[1]
+    # In a group of its own, so that its children end with it and free the GPU.
+    with subprocess.Popen([sys.executable, "-m", *command], cwd=root, process_group=0) as check:
+        try:
+            return check.wait(seconds) == 0
+        except subprocess.TimeoutExpired:
+            print(f"Stopped after {max(seconds, 0):.0f} s.")
+            return False
+        finally:
+            if check.returncode is None:
+                os.killpg(check.pid, signal.SIGKILL)
 
 
 def main() -> None:
