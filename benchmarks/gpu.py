@@ -3,7 +3,7 @@
     python -m benchmarks.gpu [--cotracker CHECKOUT --tapnet CHECKOUT --cowtracker CHECKOUT] [--data PATH]
 
 Each check is a process of its own with a time limit, so that one failure loses no other figure. Further
-options, such as `--frames 4 --size 64 96`, go to the benchmarks.
+options, such as `--frames 12 --size 64 96`, go to the benchmarks.
 """
 
 import argparse

@@ -25,7 +25,7 @@ def sample_patches(
     """Bilinear patches (B, ..., K, K, C) around xy (B, ..., 2), each in its own frame (B, ...)."""
     rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
     cells = _gather(maps, rows)
-    return _Blend.apply(cells if inside is None else cells * inside[..., None], fraction)
+    return _blend(_masked(cells, inside), fraction)
 
 
 def correlate_patches(
@@ -36,55 +36,57 @@ def correlate_patches(
     Templates are (B, N, Q, C), or (B, N, T, Q, C) if they differ from frame to frame.
     """
     frame = torch.arange(maps.shape[1], device=maps.device).expand(xy.shape[:3])
-    rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
     templates = templates.flatten(0, -3).to(maps.dtype)
-    products = _Products.apply(maps, templates, rows.view(len(templates), -1)).view(*rows.shape, -1)
-    return _Blend.apply(products if inside is None else products * inside[..., None], fraction)
+    rows, inside, fraction = (
+        part if part is None else part.reshape(len(templates), -1, *part.shape[3:])
+        for part in _locate(maps, frame, xy, radius, zero_padding)
+    )
+    with torch.autocast(maps.device.type, enabled=False):
+        products = _Correlation.apply(maps, templates, rows, inside, fraction)
+    return products.view(*xy.shape[:3], *products.shape[2:])
 
 
-class _Products(torch.autograd.Function):
-    """Maps, templates (G, Q, C) and rows (G, R) -> (G, R, Q).
+class _Correlation(torch.autograd.Function):
+    """G sets of templates (G, Q, C), each with M located patches (G, M, ...) -> (G, M, K, K, Q).
 
     The gathered cells would be most of a training step's memory, so the backward pass gathers them again.
     """
 
     @staticmethod
-    def forward(context: Any, maps: Tensor, templates: Tensor, rows: Tensor) -> Tensor:
-        context.save_for_backward(maps, templates, rows)
-        products = maps.new_empty(*rows.shape, templates.shape[1])
+    def forward(
+        context: Any, maps: Tensor, templates: Tensor, rows: Tensor, inside: Tensor | None, fraction: Tensor
+    ) -> Tensor:
+        context.save_for_backward(maps, templates, rows, inside, fraction)
+        side = rows.shape[-1] - 1
+        result = maps.new_empty(*rows.shape[:2], side, side, templates.shape[1])
         for block in _blocks(maps, rows):
-            torch.bmm(_gather(maps, rows[block]), templates[block].mT, out=products[block])
-        return products
+            cells = _gather(maps, rows[block].flatten(1))
+            products = (cells @ templates[block].mT).unflatten(1, rows.shape[1:])
+            result[block] = _blend(_masked(products, inside, block), fraction[block])
+        return result
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        maps, templates, rows = context.saved_tensors
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+        maps, templates, rows, inside, fraction = context.saved_tensors
         to_maps = maps.new_zeros(maps.shape, dtype=torch.promote_types(maps.dtype, torch.float32))
         to_templates = templates.new_empty(templates.shape)
         for block in _blocks(maps, rows):
-            torch.bmm(gradient[block].mT, _gather(maps, rows[block]), out=to_templates[block])
-            to_cells = (gradient[block] @ templates[block]).to(to_maps.dtype)
-            to_maps.flatten(0, -2).index_add_(0, rows[block].flatten(), to_cells.flatten(0, 1))
-        return to_maps.to(maps.dtype), to_templates, None
-
-
-class _Blend(torch.autograd.Function):
-    """The gradient of a blend is the opposite blend, which spares autograd four zero-filled copies."""
-
-    @staticmethod
-    def forward(context: Any, cells: Tensor, fraction: Tensor) -> Tensor:
-        context.save_for_backward(fraction)
-        return _blend(cells, fraction)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        (fraction,) = context.saved_tensors
-        return _blend(F.pad(gradient, (0, 0, 1, 1, 1, 1)), 1 - fraction), None
+            # The gradient of a blend is the opposite blend.
+            spread = _blend(F.pad(gradient[block], (0, 0, 1, 1, 1, 1)), 1 - fraction[block])
+            to_products, some_rows = _masked(spread, inside, block).flatten(1, 3), rows[block].flatten(1)
+            to_templates[block] = to_products.mT @ _gather(maps, some_rows)
+            to_cells = (to_products @ templates[block]).to(to_maps.dtype)
+            to_maps.flatten(0, -2).index_add_(0, some_rows.flatten(), to_cells.flatten(0, 1))
+        return to_maps.to(maps.dtype), to_templates, None, None, None
 
 
 def _blocks(maps: Tensor, rows: Tensor) -> Iterator[slice]:
-    count = max(1, (_CPU_BLOCK if maps.is_cpu else _GPU_BLOCK) // (rows.shape[1] * maps.shape[-1]))
+    count = max(1, (_CPU_BLOCK if maps.is_cpu else _GPU_BLOCK) // (rows[0].numel() * maps.shape[-1]))
     return (slice(start, start + count) for start in range(0, len(rows), count))
+
+
+def _masked(cells: Tensor, inside: Tensor | None, block: slice = slice(None)) -> Tensor:
+    return cells if inside is None else cells * inside[block, ..., None]
 
 
 def _locate(
