@@ -130,4 +130,4 @@ def _gpu_gain(teacher: Teacher, tracker: Tracker, weights: Path | None) -> GpuGa
 
 def _joint_gain(gains: Sequence[GpuGain]) -> GpuGain:
     """Beside CPU teachers, a small network is not worth idle cores."""
-    return GpuGain.LARGE if GpuGain.LARGE in gains else min(gains)
+    return GpuGain.LARGE if GpuGain.LARGE in gains else min(gains, default=GpuGain.NONE)
