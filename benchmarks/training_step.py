@@ -39,10 +39,8 @@ def our_student(work: Work, checkpointing: bool) -> Student:
     return lambda frames, queries: network(frames, queries, ITERATIONS).windows[0].xy
 
 
-OURS = {
-    "student step": partial(our_student, checkpointing=False),
-    "student step with checkpointing": partial(our_student, checkpointing=True),
-}
+FRUGAL = {"student step with checkpointing": partial(our_student, checkpointing=True)}
+OURS = FRUGAL | {"student step": partial(our_student, checkpointing=False)}
 
 
 def step_cost(build: Callable[[Work], Student], work: Work) -> Cost:
@@ -77,11 +75,13 @@ def _peak_bytes(device: torch.device) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only-checkpointing", action="store_true", help="where the other would not fit")
     add_work_options(parser, frames=[64])
-    works = chosen_works(parser.parse_args())
+    options = parser.parse_args()
+    works, sides = chosen_works(options), FRUGAL if options.only_checkpointing else OURS
     print_heading("work", "frames", "seconds", "peak GB")
     for work in works:
-        for name, build in OURS.items():
+        for name, build in sides.items():
             cost = step_cost(build, work)
             print_row(name, work.frames, f"{cost.seconds:.3g}", f"{cost.gigabytes:.3g}")
 
