@@ -47,33 +47,19 @@ class CoTracker2(SlidingNetwork):
         start: int,
         iterations: int,
     ) -> list[Estimate]:
-        waiting = (query_frame >= start + self.config.window).all(0)
-        if self.refines_waiting or not waiting.any():
-            return self._refine(levels, features, estimate, query_frame, start, iterations)
-        (live,) = (~waiting).nonzero(as_tuple=True)
-        if not len(live):
-            return [estimate] * iterations
-        some = Estimate(*(part[:, live] for part in estimate))
-        refined = self._refine(levels, features[:, live], some, query_frame[:, live], start, iterations)
-        return [
-            Estimate(estimate.xy.index_copy(1, live, xy), estimate.logits.index_copy(1, live, logits))
-            for xy, logits in refined
-        ]
-
-    def _refine(
-        self,
-        levels: list[Tensor],
-        features: Tensor,
-        estimate: Estimate,
-        query_frame: Tensor,
-        start: int,
-        iterations: int,
-    ) -> list[Estimate]:
         length, width, dtype = self.config.window, self.embedding.in_features, compute_dtype(self)
+        waiting = query_frame >= start + length
+        if not self.refines_waiting and not (live := ~waiting.all(0)).all():
+            if not live.any():
+                return [estimate] * iterations
+            some = Estimate(*(part[:, live] for part in estimate))
+            refined = self.refine_window(
+                levels, features[:, live], some, query_frame[:, live], start, iterations
+            )
+            return [_with_points(estimate, live, each) for each in refined]
         slots = torch.arange(length, device=features.device)
         unsettled = (start + slots >= query_frame[..., None]) & (slots >= (length // 2 if start else 0))
         flags = torch.stack([unsettled, estimate.logits[..., 0]], -1)
-        waiting = query_frame >= start + length
         mask = waiting if waiting.any() else None
         cells = estimate.xy / STRIDE
         codes = time_code(length, width, length, cells.device) + place_code(cells[:, :, :1], width)
@@ -90,6 +76,12 @@ class CoTracker2(SlidingNetwork):
             visibility = self.visibility_head(features.to(dtype)).float()
             estimates.append(Estimate(cells * STRIDE, F.pad(visibility, (0, 1), value=torch.inf)))
         return estimates
+
+
+def _with_points(estimate: Estimate, chosen: Tensor, theirs: Estimate) -> Estimate:
+    """A copy in which the `chosen` (N,) points have their own estimate."""
+    pairs = zip(estimate, theirs, strict=True)
+    return Estimate(*(whole.masked_scatter(chosen[:, None, None], part) for whole, part in pairs))
 
 
 def _offset_code(cells: Tensor) -> Tensor:
