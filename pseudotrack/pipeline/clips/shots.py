@@ -44,7 +44,7 @@ class _Changes(NamedTuple):
 
     mismatch: np.ndarray  # (P,): the mean difference
     drift: np.ndarray  # (P, B): the signed difference in blocks
-    blend: np.ndarray  # (P, C): the signed difference in cells, without what lighting explains
+    blend: np.ndarray  # (P, C): the same in cells, without what lighting explains; only if light is allowed
     speed: np.ndarray  # (P,)
     contrast: np.ndarray  # (P,) grey levels
 
@@ -53,7 +53,7 @@ def find_transition(thumbnails: Sequence[np.ndarray], allow_light: bool = False)
     """The first cut or fade in these (h, w, 3) uint8 frames. Drifting light is a fade, unless allowed."""
     if len(thumbnails) < 2:
         return None
-    changes = _compare(_without_bars(thumbnails))
+    changes = _compare(_without_bars(thumbnails), allow_light)
     cut = next((pair for pair in range(len(changes.mismatch)) if _is_cut(changes.mismatch, pair)), None)
     fading = _fading(_Changes(*(measure[:cut] for measure in changes)), allow_light)
     if fading.any():
@@ -71,7 +71,7 @@ def _without_bars(thumbnails: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [cv2.resize(image[top : top + height, left : left + width], THUMBNAIL) for image in thumbnails]
 
 
-def _compare(images: list[np.ndarray]) -> _Changes:
+def _compare(images: list[np.ndarray], allow_light: bool) -> _Changes:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     flow.setFinestScale(1)
     grid = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in THUMBNAIL)))
@@ -89,7 +89,7 @@ def _compare(images: list[np.ndarray]) -> _Changes:
         contrast = 2 + 0.8 * np.mean([cv2.meanStdDev(image)[1] for image in pair])
         difference = (after - before) / np.float32(contrast)
         blocks = cv2.resize(difference, _BLOCKS, interpolation=cv2.INTER_AREA)
-        cells = _without_light(difference, before + after)
+        cells = _without_light(difference, before + after) if allow_light else np.empty(0)
         speed = 4 * np.abs(half).mean()
         measures.append((np.abs(difference).mean(), blocks.ravel(), cells.ravel(), speed, contrast))
     return _Changes(*map(np.array, zip(*measures, strict=True)))

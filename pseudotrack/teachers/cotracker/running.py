@@ -94,8 +94,8 @@ class NetworkTracker(NeuralTracker):
 
             return stream
 
-        resized = [framing.frames(self._tensor(frames[at : at + 8])) for at in range(0, len(frames), 8)]
-        encoded = self._encode(torch.cat(resized, 1))
+        resized = (framing.frames(self._tensor(frames[at : at + 8])) for at in range(0, len(frames), 8))
+        encoded = self._encode(torch.cat(list(resized), 1))
 
         def follow(queries: np.ndarray, back_from: int | None) -> Answer:
             levels = encoded if back_from is None else [maps[:, : back_from + 1].flip(1) for maps in encoded]
