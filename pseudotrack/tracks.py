@@ -71,7 +71,7 @@ def rescale(xy: np.ndarray, source: Size, target: Size) -> np.ndarray:
     return ((xy + 0.5) * factor - 0.5).astype(np.float32)
 
 
-def inside(xy: np.ndarray, size: Size) -> np.ndarray:
-    """Whether positions (..., 2) lie on the image."""
-    x, y = xy[..., 0], xy[..., 1]
-    return (x >= -0.5) & (x <= size[1] - 0.5) & (y >= -0.5) & (y <= size[0] - 0.5)
+def inside(xy: np.ndarray, size: Size, slack: float = 0) -> np.ndarray:
+    """Whether positions (..., 2) lie on the image, or within `slack` pixels of it."""
+    x, y, low = xy[..., 0], xy[..., 1], -0.5 - slack
+    return (x >= low) & (x <= size[1] - 0.5 + slack) & (y >= low) & (y <= size[0] - 0.5 + slack)

@@ -11,8 +11,6 @@ from pseudotrack.dataset import layout
 
 Records = dict[int, dict[str, Any]]
 
-_CONCURRENT_REQUESTS = 32
-
 
 def read_record(url: str, unit: int) -> dict[str, Any] | None:
     """None if it is missing or unreadable: the unit is then not committed."""
@@ -28,7 +26,7 @@ def read_record(url: str, unit: int) -> dict[str, Any] | None:
 def read_records(url: str, units: Iterable[int]) -> Iterator[tuple[int, dict[str, Any]]]:
     """The readable ones among these. They come as a stream, since all of them hold the whole index."""
     units = list(units)
-    with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+    with ThreadPoolExecutor(storage.CONCURRENT_REQUESTS) as pool:
         records = (map if storage.is_local(url) else pool.map)(partial(read_record, url), units)
         yield from ((unit, record) for unit, record in zip(units, records, strict=True) if record)
 

@@ -14,13 +14,7 @@ from pseudotrack.dataset.plans import read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.status import tally
 from pseudotrack.errors import StorageError, UsageError
-from pseudotrack.pipeline.source import (
-    CONCURRENT_REQUESTS,
-    MOST_ASKED_ABOUT,
-    Source,
-    local_version,
-    remote_version,
-)
+from pseudotrack.pipeline.source import MOST_ASKED_ABOUT, Source, local_version, remote_version
 
 _PROBES, _PROBE_BYTES = 16, 1 << 16
 
@@ -62,7 +56,7 @@ def _current_versions(planned: dict[str, str]) -> Iterable[str | None]:
     if len(planned) > MOST_ASKED_ABOUT:
         listed = partial(_listed, cache(_listing_if_allowed))
         return map(partial(_current_version, listed), planned, planned.values())
-    with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+    with ThreadPoolExecutor(storage.CONCURRENT_REQUESTS) as pool:
         return list(pool.map(partial(_current_version, cache(storage.info)), planned, planned.values()))
 
 

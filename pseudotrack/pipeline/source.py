@@ -10,7 +10,6 @@ from typing import Any
 from pseudotrack import storage
 
 MOST_ASKED_ABOUT = 1000  # remote videos whose version is worth a request each
-CONCURRENT_REQUESTS = 32
 
 # Parameters with which S3, GCS, Azure, CloudFront and most others sign a URL.
 _SIGNING = re.compile(

@@ -1,12 +1,13 @@
 """Files on any fsspec URL: atomic writes, create-only publication, retries, and no leaked credentials."""
 
 from pseudotrack.storage.ranged import open_ranged
-from pseudotrack.storage.reading import info, listing, read_bytes, require_empty, stamp
+from pseudotrack.storage.reading import CONCURRENT_REQUESTS, info, listing, read_bytes, require_empty, stamp
 from pseudotrack.storage.retries import retrying
 from pseudotrack.storage.urls import Url, absolute, filesystem, in_bucket, is_local, join, redact
 from pseudotrack.storage.writing import move_folder, publish, remove, staged, staged_on_disk, write_bytes
 
 __all__ = [
+    "CONCURRENT_REQUESTS",
     "Url",
     "absolute",
     "filesystem",

@@ -9,6 +9,7 @@ from pseudotrack.storage.failures import http_status
 from pseudotrack.storage.retries import retrying
 from pseudotrack.storage.urls import Url, filesystem, is_http, redact
 
+CONCURRENT_REQUESTS = 32  # small ones, which mostly wait
 _CHANGE_MARKS = ("ETag", "etag", "mtime", "updated", "created", "Last-Modified")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pseudotrack.configs.student import StudentSettings, TrainingSettings
 from pseudotrack.student.augmentation import degrade, erase, mirrored
 from pseudotrack.student.batches import Example
-from pseudotrack.tracks import Size, rescale
+from pseudotrack.tracks import Size, inside, rescale
 
 _SMALLEST_SIDE, _SIDE_MULTIPLE = 32, 4  # what the networks take
 _ZOOM = 1.25  # at most, in or out
@@ -75,8 +75,8 @@ class Viewer:
         xy = (rescale(clip.xy, source, zoomed) - corners[:, None]).astype(np.float32)
         queries = clip.queries.copy()
         queries[:, 1:] = rescale(queries[:, 1:], source, zoomed) - corners[queries[:, 0].astype(int)]
-        queries[~_inside(queries[:, 1:], sides, slack=2), 0] = -1
-        visible = clip.visible & _inside(xy, sides)
+        queries[~inside(queries[:, 1:], (height, width), slack=2), 0] = -1
+        visible = clip.visible & inside(xy, (height, width))
         return replace(clip, frames=frames, queries=queries, xy=xy, visible=visible)
 
     def _with_points(self, clip: Example, rng: np.random.Generator) -> Example:
@@ -114,7 +114,3 @@ def _cut(frames: np.ndarray, zoomed: Size, corners: np.ndarray, window: Size) ->
             to_frame = np.column_stack([np.diag(scale), (corner + 0.5) * scale - 0.5])
             cv2.warpAffine(frame, to_frame, window[::-1], view, _BILINEAR, cv2.BORDER_REPLICATE)
     return views
-
-
-def _inside(xy: np.ndarray, sides: np.ndarray, slack: float = 0) -> np.ndarray:
-    return ((xy >= -0.5 - slack) & (xy <= sides - 0.5 + slack)).all(-1)
