@@ -1,6 +1,6 @@
 """Fit the verifier of `consensus` on generated scenes, labelled by the built-in teachers.
 
-    python benchmarks/fit_verifier.py --out pseudotrack/teachers/verifier.safetensors
+    python benchmarks/fit_verifier.py --out pseudotrack/teachers/consensus/verifier.safetensors
 
 It takes about five minutes on one core. Run it again after a change to a teacher or to the evidence.
 """
@@ -18,9 +18,9 @@ from pseudotrack import Tracker, Tracks, VisibilityRule, load_tracker
 from pseudotrack.progress import progress
 from pseudotrack.scenes import Scene, generate_scene
 from pseudotrack.seeds import generator
-from pseudotrack.teachers import verifier
+from pseudotrack.teachers.consensus import verifier
+from pseudotrack.teachers.consensus.evidence import UNIT_SIZE, Evidence
 from pseudotrack.teachers.cycle import cycle_error
-from pseudotrack.teachers.evidence import UNIT_SIZE, Evidence
 from pseudotrack.tracks import rescale
 
 POOL = ("flow_warp", "lucas_kanade", "tiny")

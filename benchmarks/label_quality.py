@@ -21,7 +21,7 @@ from pseudotrack.evaluation.comparison import compare
 from pseudotrack.evaluation.readers import Benchmark, read_benchmark
 from pseudotrack.evaluation.scoring import score_video, video_queries
 from pseudotrack.seeds import generator
-from pseudotrack.teachers.consensus import DEFAULT_POOL, RULE, fuse
+from pseudotrack.teachers.consensus.fusion import DEFAULT_POOL, RULE, fuse
 from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.tracks import VisibilityRule
 

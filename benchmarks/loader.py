@@ -21,7 +21,7 @@ from pseudotrack.dataset.plans import Entry, extend_plan, read_plan
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.prepare import prepare_video
-from pseudotrack.student.batches import prefetch
+from pseudotrack.student.data.loader import prefetch
 from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.teachers.registry import load_tracker

@@ -42,9 +42,9 @@ def track(
     as_json: JsonOption = False,
 ) -> None:
     """Follow points through one video, and write their tracks or draw them."""
-    from pseudotrack.pipeline.single_video.dense import track_densely
-    from pseudotrack.pipeline.single_video.inputs import Points
-    from pseudotrack.pipeline.single_video.sparse import track_video
+    from pseudotrack.tracking.dense import track_densely
+    from pseudotrack.tracking.inputs import Points
+    from pseudotrack.tracking.sparse import track_video
 
     if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")

@@ -10,8 +10,8 @@ import torch
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.checkpoints import is_safetensors, load_strictly, read_tensors
-from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.cotracker.sizes import ARCHITECTURES
 from pseudotrack.tracks import Size
 

@@ -11,17 +11,17 @@ from pseudotrack.configs.student import StudentSettings
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.evaluation.readers import read_benchmark
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
-from pseudotrack.student.batches import Example
-from pseudotrack.student.labels import LabelSource
+from pseudotrack.student.data.labels import LabelSource
+from pseudotrack.student.data.loader import Example
+from pseudotrack.student.data.sampler import Passes, interleave
+from pseudotrack.student.data.synthetic import generated_example
+from pseudotrack.student.data.views import Viewer
 from pseudotrack.student.loop import Task
-from pseudotrack.student.order import Passes, interleave
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.synthetic import generated_example
-from pseudotrack.student.views import Viewer
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Size
 

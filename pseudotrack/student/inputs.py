@@ -12,11 +12,11 @@ from pseudotrack.dataset.layout import SHARDS
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.evaluation.readers import read_benchmark
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard
-from pseudotrack.student.order import chosen_clips
-from pseudotrack.student.selection import parse_filter
-from pseudotrack.student.synthetic import check_scenes
+from pseudotrack.student.data.sampler import chosen_clips
+from pseudotrack.student.data.selection import parse_filter
+from pseudotrack.student.data.synthetic import check_scenes
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.teachers.weights import file_sha256
 from pseudotrack.tracks import TrackerInfo

@@ -12,10 +12,11 @@ from pseudotrack.configs.loading import Config, load_recipe, public_form
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.configs.student import FREE_ON_RESUME
 from pseudotrack.dataset.reader import Dataset, open_dataset
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard, save_student
 from pseudotrack.progress import say
-from pseudotrack.student import held_out, inputs
+from pseudotrack.student import inputs
+from pseudotrack.student.data import held_out
 from pseudotrack.student.finetuning import FineTuning
 from pseudotrack.student.launch import check_launch, launch
 from pseudotrack.student.pretraining import Pretraining

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.networks.cotracker.base import Targets, TrackingNetwork
+from pseudotrack.networks.base import Targets, TrackingNetwork
 from pseudotrack.networks.layers import compile_parts
 from pseudotrack.networks.precision import autocast, choose_dtype
 from pseudotrack.student import losses
-from pseudotrack.student.batches import Batch
+from pseudotrack.student.data.loader import Batch
 from pseudotrack.student.muon import Muon
 from pseudotrack.student.team import Team
 

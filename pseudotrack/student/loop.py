@@ -14,12 +14,12 @@ import torch
 
 from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import PseudotrackError
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard, save_student
 from pseudotrack.progress import timing
-from pseudotrack.student.batches import Batch, Example, prefetch
 from pseudotrack.student.board import Board
 from pseudotrack.student.checkpoint import Checkpoint
+from pseudotrack.student.data.loader import Batch, Example, prefetch
 from pseudotrack.student.learner import TERMS, Learner
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.team import Team

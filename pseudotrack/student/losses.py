@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.networks.cotracker.base import Window
-from pseudotrack.student.batches import Batch
+from pseudotrack.networks.base import Window
+from pseudotrack.student.data.loader import Batch
 
 TERMS = ("track_visible", "track_occluded", "visibility", "confidence")
 

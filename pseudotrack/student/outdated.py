@@ -5,7 +5,7 @@ import itertools
 from pseudotrack import storage
 from pseudotrack.dataset.reader import open_dataset
 from pseudotrack.progress import say
-from pseudotrack.student.order import chosen_clips, contents
+from pseudotrack.student.data.sampler import chosen_clips, contents
 from pseudotrack.student.run_folder import RunFolder
 
 

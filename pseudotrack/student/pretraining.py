@@ -8,17 +8,17 @@ import torch
 
 from pseudotrack.configs.student import PretrainSettings
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.cotracker.sizes import build_network
 from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
-from pseudotrack.student.batches import Example
-from pseudotrack.student.kubric import Kubric
+from pseudotrack.student.data.kubric import Kubric
+from pseudotrack.student.data.loader import Example
+from pseudotrack.student.data.synthetic import as_example, check_scenes, generated_example, reused
+from pseudotrack.student.data.views import clip_length
 from pseudotrack.student.loop import Task
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.synthetic import as_example, check_scenes, generated_example, reused
-from pseudotrack.student.views import clip_length
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.weights import fetch_weights
 

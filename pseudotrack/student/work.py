@@ -6,7 +6,7 @@ import torch
 
 from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import PseudotrackError, UsageError
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.student.loop import Loop, Task, Watcher
 from pseudotrack.student.run_folder import RunFolder

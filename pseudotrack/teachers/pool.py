@@ -12,7 +12,7 @@ from pseudotrack.configs.labelling import Teacher, TeacherSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
-from pseudotrack.teachers.consensus import Consensus
+from pseudotrack.teachers.consensus.fusion import Consensus
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.registry import BUILT_IN, load_tracker, resolve
 from pseudotrack.teachers.weights import fetch_weights, file_sha256
@@ -20,7 +20,7 @@ from pseudotrack.tracks import TrackerInfo, VisibilityRule
 
 _SMALL_NETWORK_BYTES = 10 << 20
 _LIGHT = ("flow_warp", "lucas_kanade", "tiny")
-_TINY_WEIGHTS = Path(__file__).parent / "cotracker" / "tiny.safetensors"
+_TINY_WEIGHTS = Path(__file__).parents[1] / "networks" / "tiny" / "tiny.safetensors"
 _TINY_INFO = TrackerInfo("Apache-2.0", rule=VisibilityRule(0.4, times_confidence=True))
 
 

@@ -14,7 +14,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.teachers.weights import HUB, fetch_weights
 
 BUILT_IN = {
-    "flow_warp": "pseudotrack.teachers.flow_warp:FlowWarp",
+    "flow_warp": "pseudotrack.teachers.flow_warp.tracker:FlowWarp",
     "lucas_kanade": "pseudotrack.teachers.lucas_kanade:LucasKanade",
     "tiny": "pseudotrack.teachers.cotracker:Tiny",
     "cotracker3_offline": "pseudotrack.teachers.cotracker:CoTracker3Offline",
@@ -24,7 +24,7 @@ BUILT_IN = {
     "bootstapir": "pseudotrack.teachers.tapir:BootsTapir",
     "cowtracker": "pseudotrack.teachers.cowtracker:CowTracker",
     "trackeverything": "pseudotrack.teachers.trackeverything:TrackEverything",
-    "consensus": "pseudotrack.teachers.consensus:Consensus",
+    "consensus": "pseudotrack.teachers.consensus.fusion:Consensus",
 }
 ENTRY_POINT_GROUP = "pseudotrack.trackers"
 

@@ -5,8 +5,8 @@ import pytest
 from pseudotrack import pretrain
 from pseudotrack.errors import UsageError
 from pseudotrack.seeds import generator
-from pseudotrack.student import kubric
-from pseudotrack.student.kubric import Kubric
+from pseudotrack.student.data import kubric
+from pseudotrack.student.data.kubric import Kubric
 from tests.student.small import CHEAP, same, weights
 
 FRAMES = 12

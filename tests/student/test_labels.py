@@ -4,7 +4,7 @@ import numpy as np
 
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
-from pseudotrack.student.labels import LabelSource
+from pseudotrack.student.data.labels import LabelSource
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import INFO, sliding_sample
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.networks.cotracker.base import Window
-from pseudotrack.student.batches import Batch, Example
+from pseudotrack.networks.base import Window
+from pseudotrack.student.data.loader import Batch, Example
 from pseudotrack.student.losses import TERMS, holding_loss, tracking_losses
 from tests.seeded import golden
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pseudotrack import open_dataset
 from pseudotrack.dataset.plans import Entry, extend_plan, read_plan
 from pseudotrack.errors import UsageError
-from pseudotrack.student.held_out import split
-from pseudotrack.student.order import Passes, chosen_clips, interleave
+from pseudotrack.student.data.held_out import split
+from pseudotrack.student.data.sampler import Passes, chosen_clips, interleave
 from pseudotrack.student.run_folder import RunFolder
 from tests.made_dataset import make_dataset
 

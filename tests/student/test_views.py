@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
-from pseudotrack.student.augmentation import erase, mirrored
-from pseudotrack.student.batches import Example
-from pseudotrack.student.synthetic import reused
-from pseudotrack.student.views import Viewer
+from pseudotrack.student.data.augmentation import erase, mirrored
+from pseudotrack.student.data.loader import Example
+from pseudotrack.student.data.synthetic import reused
+from pseudotrack.student.data.views import Viewer
 
 
 def moving_spot(rng, count, size):
@@ -56,7 +56,7 @@ def test_tracks_follow_the_pixels_through_any_view(seed, count, size, scale, cro
     clip = moving_spot(rng, count, size)
     viewer = Viewer(StudentSettings(frames=6, min_frames=3, crop=crop, max_frame_step=3), causal)
     with pytest.MonkeyPatch.context() as patch:  # a rectangle over half of the spot would move its centre
-        patch.setattr("pseudotrack.student.augmentation._ERASED_FRAMES", 0)
+        patch.setattr("pseudotrack.student.data.augmentation._ERASED_FRAMES", 0)
         view = viewer.view(clip, tuple(np.rint(np.multiply(size, scale)).astype(int).tolist()), rng)
     frames, height, width, _ = view.frames.shape
     assert min(3, count) <= frames <= 6

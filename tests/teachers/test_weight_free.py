@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pseudotrack import load_tracker
-from pseudotrack.teachers.flow_warp import FlowWarp
+from pseudotrack.teachers.flow_warp.tracker import FlowWarp
 from pseudotrack.teachers.lucas_kanade import LucasKanade
 from tests.teachers.motion import errors, moving, queries_at, texture
 

@@ -4,13 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.cotracker.base import Estimate, compute_dtype
+from pseudotrack.networks.base import Estimate, compute_dtype
 from pseudotrack.networks.cotracker.codes import place_code, time_code
 from pseudotrack.networks.cotracker.config import LEVELS, PATCH, RADIUS, STRIDE, CoTrackerConfig
 from pseudotrack.networks.cotracker.encoder import Encoder
-from pseudotrack.networks.cotracker.initial import head
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.cotracker.transformer import UpdateTransformer
+from pseudotrack.networks.initial import head
 from pseudotrack.networks.patches import correlate_patches, sample_patches
 
 _FREQUENCIES = 32

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.cotracker.base import (
+from pseudotrack.networks.base import (
     Estimate,
     Prediction,
     Targets,
@@ -23,9 +23,9 @@ from pseudotrack.networks.cotracker.config import (
     CoTrackerConfig,
 )
 from pseudotrack.networks.cotracker.encoder import Encoder
-from pseudotrack.networks.cotracker.initial import head, xavier
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.cotracker.transformer import UpdateTransformer
+from pseudotrack.networks.initial import head, xavier
 from pseudotrack.networks.layers import Mlp
 from pseudotrack.networks.patches import correlate_patches, sample_patches
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pseudotrack.networks.cotracker.config import LEVELS, STRIDE, CoTrackerConfig
-from pseudotrack.networks.cotracker.initial import normal
+from pseudotrack.networks.initial import normal
 from pseudotrack.networks.layers import Compilable, is_eager_on_cpu
 from pseudotrack.networks.winograd import convolve
 

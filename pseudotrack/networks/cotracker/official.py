@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pseudotrack.errors import UsageError
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.checkpoints import NameTable, load_strictly, official_name
-from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.cotracker.codes import sinusoid_table
 from pseudotrack.networks.cotracker.cotracker2 import CoTracker2
 from pseudotrack.networks.cotracker.cotracker3 import CoTracker3

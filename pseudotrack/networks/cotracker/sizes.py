@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.cotracker.config import CoTrackerConfig
 from pseudotrack.networks.cotracker.cotracker2 import CoTracker2
 from pseudotrack.networks.cotracker.cotracker3 import CoTracker3Offline, CoTracker3Online
-from pseudotrack.networks.cotracker.tiny.network import TinyConfig, TinyNetwork
+from pseudotrack.networks.tiny.network import TinyConfig, TinyNetwork
 
 
 def _with_debug(full: CoTrackerConfig) -> dict[str, CoTrackerConfig]:

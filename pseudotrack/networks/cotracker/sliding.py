@@ -6,7 +6,7 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from pseudotrack.networks.cotracker.base import (
+from pseudotrack.networks.base import (
     Estimate,
     Prediction,
     Targets,

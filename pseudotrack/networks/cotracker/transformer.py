@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pseudotrack.networks.cotracker.config import CoTrackerConfig
-from pseudotrack.networks.cotracker.initial import normal, xavier
+from pseudotrack.networks.initial import normal, xavier
 from pseudotrack.networks.layers import Compilable, Mlp, attend, blockwise, split_heads
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.cotracker.base import TrackingNetwork
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.precision import exact_float32
 from pseudotrack.networks.student_file import StudentCard

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from pseudotrack.errors import UsageError
+from pseudotrack.networks.base import TrackingNetwork
 from pseudotrack.networks.checkpoints import read_tensors
-from pseudotrack.networks.cotracker.base import TrackingNetwork
 from pseudotrack.networks.cotracker.config import TRAINING_SIZE
 from pseudotrack.networks.cotracker.cotracker2 import CoTracker2 as CoTracker2Network
 from pseudotrack.networks.cotracker.official import from_official, official_architecture
@@ -104,7 +104,9 @@ class CoTracker2(TrainedStudent):
 
 class Tiny(TrainedStudent):
     architecture = "tiny"
-    official_weights = OfficialWeights(str(Path(__file__).with_name("tiny.safetensors")))
+    official_weights = OfficialWeights(
+        str(Path(__file__).parents[2] / "networks" / "tiny" / "tiny.safetensors")
+    )
 
 
 class _LiveStudent(NetworkTracker):

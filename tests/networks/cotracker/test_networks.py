@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.cotracker.base import Targets
+from pseudotrack.networks.base import Targets
 from pseudotrack.networks.cotracker.official import from_official
 from pseudotrack.networks.cotracker.sizes import build_network
 from pseudotrack.networks.precision import freeze

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.cotracker.base import Prediction, Window
+from pseudotrack.networks.base import Prediction, Window
 from pseudotrack.teachers.cotracker import running
 from pseudotrack.teachers.registry import load_tracker
 from tests.networks.cotracker.debug import debug_checkpoint

@@ -4,9 +4,9 @@ import numpy as np
 
 from pseudotrack.errors import UsageError
 from pseudotrack.teachers.base import BaseTracker, Resolution, checked_resolution
-from pseudotrack.teachers.flow_chains import Chains
+from pseudotrack.teachers.flow_warp.chains import Chains
+from pseudotrack.teachers.flow_warp.optical_flow import FlowClip
 from pseudotrack.teachers.images import SMALLEST_SIDE, size_within, tracking_size
-from pseudotrack.teachers.optical_flow import FlowClip
 from pseudotrack.tracks import TrackerInfo, Tracks, inside, rescale
 
 _BLOCK = 512  # points worked on together: enough to hide NumPy's overhead, few enough for the cache

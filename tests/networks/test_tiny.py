@@ -1,8 +1,8 @@
 import torch
 import torch.nn.functional as F
 
-from pseudotrack.networks.cotracker.tiny.first_pass import first_pass
-from pseudotrack.networks.cotracker.tiny.smoother import reconcile
+from pseudotrack.networks.tiny.first_pass import first_pass
+from pseudotrack.networks.tiny.smoother import reconcile
 
 FRAMES = 9
 ELAPSED = (torch.arange(FRAMES) - 3)[None, None]

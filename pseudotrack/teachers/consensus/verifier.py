@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from pseudotrack.teachers.evidence import Evidence
+from pseudotrack.teachers.consensus.evidence import Evidence
 
 WEIGHTS = Path(__file__).with_name("verifier.safetensors")
 RADII = (1, 2, 4, 8, 16)  # pixels at 256 x 256

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from pseudotrack.student.batches import Example
+from pseudotrack.student.data.loader import Example
 
 _ERASED_FRAMES = 0.2
 _ERASED_SIDE = (0.05, 0.3)  # of the frame's

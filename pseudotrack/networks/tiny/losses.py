@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from pseudotrack.networks.cotracker.base import Targets
-from pseudotrack.networks.cotracker.tiny.encoder import STRIDES
-from pseudotrack.networks.cotracker.tiny.matching import RADIUS, SHARPNESS, features_along
+from pseudotrack.networks.base import Targets
 from pseudotrack.networks.patches import correlate_patches
+from pseudotrack.networks.tiny.encoder import STRIDES
+from pseudotrack.networks.tiny.matching import RADIUS, SHARPNESS, features_along
 
 _CLOSE_ENOUGH = 0.5  # pixels
 

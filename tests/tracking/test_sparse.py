@@ -10,11 +10,11 @@ from pseudotrack import storage
 from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.media.video import read_video
 from pseudotrack.media.writing import write_video
-from pseudotrack.pipeline.single_video import sparse
-from pseudotrack.pipeline.single_video.inputs import Points
-from pseudotrack.pipeline.single_video.sparse import track_video
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.registry import load_tracker
+from pseudotrack.tracking import sparse
+from pseudotrack.tracking.inputs import Points
+from pseudotrack.tracking.sparse import track_video
 from tests.footage import damage_member
 from tests.student.small import write_start
 

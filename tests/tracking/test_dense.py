@@ -7,10 +7,10 @@ import pytest
 
 from pseudotrack.errors import UsageError
 from pseudotrack.media.writing import write_video
-from pseudotrack.pipeline.single_video import dense
-from pseudotrack.pipeline.single_video.dense import track_densely
 from pseudotrack.scenes.rooms import Room
 from pseudotrack.seeds import generator
+from pseudotrack.tracking import dense
+from pseudotrack.tracking.dense import track_densely
 from tests.seeded import seeded_checkpoint
 
 

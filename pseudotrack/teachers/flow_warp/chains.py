@@ -6,9 +6,9 @@ link, and it fades while the point still looks as it did at the query.
 
 import numpy as np
 
-from pseudotrack.teachers.optical_flow import FlowClip
+from pseudotrack.teachers.flow_warp.optical_flow import FlowClip
+from pseudotrack.teachers.flow_warp.templates import Templates, search, search_patches
 from pseudotrack.teachers.patch_grid import poses_at
-from pseudotrack.teachers.templates import Templates, search, search_patches
 from pseudotrack.tracks import inside
 
 _FAR_GAPS = (4, 16)

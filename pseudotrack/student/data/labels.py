@@ -6,8 +6,8 @@ import numpy as np
 
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.dataset.sample import Sample
-from pseudotrack.student.batches import Example
-from pseudotrack.teachers.consensus import fuse
+from pseudotrack.student.data.loader import Example
+from pseudotrack.teachers.consensus.fusion import fuse
 from pseudotrack.tracks import TrackerInfo, Tracks
 
 _KEPT_FUSIONS = 512  # clips; a small dataset is visited many times, and a fusion costs more than the rest

@@ -13,19 +13,19 @@ from pseudotrack.errors import UsageError
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
-from pseudotrack.pipeline.single_video.inputs import Points, checked_queries, opened, read_queries
-from pseudotrack.pipeline.single_video.outputs import (
+from pseudotrack.progress import progress
+from pseudotrack.teachers.images import size_within
+from pseudotrack.teachers.lifting import track_with_geometry
+from pseudotrack.teachers.registry import load_tracker
+from pseudotrack.teachers.windows import track_in_windows
+from pseudotrack.tracking.inputs import Points, checked_queries, opened, read_queries
+from pseudotrack.tracking.outputs import (
     checked_output,
     describe,
     write_csv,
     write_npz,
     write_overlay,
 )
-from pseudotrack.progress import progress
-from pseudotrack.teachers.images import size_within
-from pseudotrack.teachers.lifting import track_with_geometry
-from pseudotrack.teachers.registry import load_tracker
-from pseudotrack.teachers.windows import track_in_windows
 from pseudotrack.tracks import Size, Tracks, rescale
 
 _DECODED_PIXELS = 720 * 1280  # more than any built-in tracker looks at unless it is told to

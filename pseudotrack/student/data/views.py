@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from pseudotrack.configs.student import StudentSettings, TrainingSettings
-from pseudotrack.student.augmentation import degrade, erase, mirrored
-from pseudotrack.student.batches import Example
+from pseudotrack.student.data.augmentation import degrade, erase, mirrored
+from pseudotrack.student.data.loader import Example
 from pseudotrack.tracks import Size, inside, rescale
 
 _SMALLEST_SIDE, _SIDE_MULTIPLE = 32, 4  # what the networks take

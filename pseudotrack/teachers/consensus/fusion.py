@@ -7,9 +7,10 @@ import numpy as np
 
 from pseudotrack.configs.labelling import Teacher
 from pseudotrack.errors import UsageError
-from pseudotrack.teachers import cycle, verifier
+from pseudotrack.teachers import cycle
 from pseudotrack.teachers.base import BaseTracker
-from pseudotrack.teachers.evidence import UNIT_SIZE, Evidence
+from pseudotrack.teachers.consensus import verifier
+from pseudotrack.teachers.consensus.evidence import UNIT_SIZE, Evidence
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule, rescale
 

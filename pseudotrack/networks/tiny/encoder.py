@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.cotracker.initial import normal
+from pseudotrack.networks.initial import normal
 
 STRIDES = (2, 4)
 _CONTRAST_WINDOW = 7

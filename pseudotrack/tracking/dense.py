@@ -12,10 +12,10 @@ from pseudotrack.geometry import Geometry
 from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.media.video import MAX_BYTES, Video
-from pseudotrack.pipeline.single_video.inputs import MOST_POSITIONS, check_frame, grid_points, opened
-from pseudotrack.pipeline.single_video.outputs import checked_output, describe, write_npz
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.registry import load_tracker
+from pseudotrack.tracking.inputs import MOST_POSITIONS, check_frame, grid_points, opened
+from pseudotrack.tracking.outputs import checked_output, describe, write_npz
 from pseudotrack.tracks import Size, rescale
 
 _BYTES_PER_PIXEL = 7  # colour and depth

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.cotracker.base import (
+from pseudotrack.networks.base import (
     Estimate,
     Prediction,
     Targets,
@@ -18,20 +18,20 @@ from pseudotrack.networks.cotracker.base import (
     Window,
     compute_dtype,
 )
-from pseudotrack.networks.cotracker.initial import head
-from pseudotrack.networks.cotracker.tiny.encoder import STRIDES, TinyEncoder
-from pseudotrack.networks.cotracker.tiny.evidence import (
+from pseudotrack.networks.cotracker.transformer import Block
+from pseudotrack.networks.initial import head
+from pseudotrack.networks.layers import Mlp
+from pseudotrack.networks.tiny.encoder import STRIDES, TinyEncoder
+from pseudotrack.networks.tiny.evidence import (
     LEVEL_EVIDENCE,
     MOTION_EVIDENCE,
     read_level,
     read_motion,
 )
-from pseudotrack.networks.cotracker.tiny.first_pass import first_pass
-from pseudotrack.networks.cotracker.tiny.losses import closeness_loss, matching_loss
-from pseudotrack.networks.cotracker.tiny.matching import features_at
-from pseudotrack.networks.cotracker.tiny.smoother import reconcile
-from pseudotrack.networks.cotracker.transformer import Block
-from pseudotrack.networks.layers import Mlp
+from pseudotrack.networks.tiny.first_pass import first_pass
+from pseudotrack.networks.tiny.losses import closeness_loss, matching_loss
+from pseudotrack.networks.tiny.matching import features_at
+from pseudotrack.networks.tiny.smoother import reconcile
 
 _TOKEN = len(STRIDES) * LEVEL_EVIDENCE + MOTION_EVIDENCE + 2
 _MOTION_OUTPUTS = [4, 4, 3]  # gates on the measured offsets, free corrections, and the smoother's weights

@@ -17,8 +17,8 @@ from pseudotrack.dataset.reader import Dataset, open_dataset
 from pseudotrack.dataset.status import dataset_status
 from pseudotrack.errors import UsageError
 from pseudotrack.seeds import generator
+from pseudotrack.student.data.selection import select
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.selection import select
 
 
 def interleave(number: int, weights: Sequence[float]) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""From stored clips and generated scenes to batches."""

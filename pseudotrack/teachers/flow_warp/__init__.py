@@ -1,0 +1,1 @@
+"""A tracker with no weights: chained optical flow, corrected by template matching."""
