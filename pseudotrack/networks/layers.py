@@ -56,6 +56,10 @@ class Compilable(nn.Module):
     """A part that runs many times a clip and never waits for the device, so that it compiles to one graph."""
 
 
+class StaysFloat32(nn.Module):
+    """A part whose weights are not rounded when the network is frozen in a half format."""
+
+
 def compile_parts(network: nn.Module) -> None:
     """Fuse the small operations between matrix products. Every size is left open, so lengths may vary."""
     for part in network.modules():
@@ -80,6 +84,14 @@ class Mlp(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         activation = tanh_gelu if self.gelu == "tanh" else F.gelu
         return self.project(activation(self.expand(tokens)))
+
+
+def linear_of_parts(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer on parts (..., C) joined. They are padded: a GPU's fast products need multiples of 8."""
+    spare = -weight.shape[1] % 8
+    zeros = parts[0].new_zeros(()).expand(*parts[0].shape[:-1], spare)
+    joined = torch.cat([*(part.to(zeros.dtype) for part in parts), zeros], -1)
+    return F.linear(joined, F.pad(weight, (0, spare)) if spare else weight, bias)
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.layers import compile_parts
+from pseudotrack.networks.layers import StaysFloat32, compile_parts
 from pseudotrack.networks.strassen import StrassenLinear
 from pseudotrack.networks.winograd import WinogradConv
 
@@ -67,7 +67,12 @@ def exact_float32() -> Iterator[None]:
 
 def freeze(network: Network, device: torch.device, dtype: torch.dtype, compile: bool = False) -> Network:
     """Ready a network for inference alone: its weights are cast once, where autocast would at every call."""
-    network.requires_grad_(False).eval().to(device, dtype)
+    network.requires_grad_(False).eval().to(device)
+    parts = (part for part in network.modules() if isinstance(part, StaysFloat32))
+    exact = [(parameter, parameter.data) for part in parts for parameter in part.parameters()]
+    network.to(dtype)
+    for parameter, values in exact:
+        parameter.data = values
     for parameter in network.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
