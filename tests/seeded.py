@@ -1,14 +1,19 @@
 """The goldens, and the generated weights on which the official code made them."""
 
 import json
+import os
 import zlib
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 GOLDENS = Path(__file__).parent / "goldens"
+full_size = pytest.mark.skipif(
+    not os.environ.get("PSEUDOTRACK_FULL_SIZE"), reason="takes up to 6 GB: set PSEUDOTRACK_FULL_SIZE=1"
+)
 
 
 def golden(name):

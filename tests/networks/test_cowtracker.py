@@ -1,7 +1,5 @@
 """CoWTracker against the official code's results on seeded weights."""
 
-import os
-
 import numpy as np
 import pytest
 import torch
@@ -14,7 +12,7 @@ from pseudotrack.networks.cowtracker.sizes import SIZES
 from pseudotrack.networks.layers import resize_frames
 from pseudotrack.networks.precision import freeze
 from tests.networks.recording import record
-from tests.seeded import golden, seeded_tensors, tensor_list
+from tests.seeded import full_size, golden, seeded_tensors, tensor_list
 
 CPU = torch.device("cpu")
 OLDER_PREFIXES = {
@@ -22,9 +20,6 @@ OLDER_PREFIXES = {
     "feature_extractor.dpt_head.": "tracking_head.feature_extractor.",
     "feature_extractor.fnet.": "tracking_head.fnet.",
 }
-full_size = pytest.mark.skipif(
-    not os.environ.get("PSEUDOTRACK_FULL_SIZE"), reason="takes 6 GB: set PSEUDOTRACK_FULL_SIZE=1"
-)
 
 
 def run(network, video, iterations):

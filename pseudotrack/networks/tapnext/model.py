@@ -1,0 +1,133 @@
+"""The whole of TAPNext. It is causal, and any division of a video into pieces gives the same tracks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from pseudotrack.networks.base import compute_dtype
+from pseudotrack.networks.initial import normal
+from pseudotrack.networks.tapnext.blocks import Block, Memory
+from pseudotrack.networks.tapnext.heads import BINS, Heads, certainty, peak
+from pseudotrack.networks.vit import to_maps, to_tokens
+
+PATCH = 8
+_GRID = (32, 32)  # of the learnt position embedding
+_CPU_NUMBERS, _GPU_NUMBERS = 1 << 20, 1 << 26  # in the tokens of the frames that go through together
+
+
+@dataclass(frozen=True)
+class TapNextConfig:
+    width: int = 768
+    heads: int = 12
+    blocks: int = 12
+
+
+SIZES = {"full": TapNextConfig(), "reduced": TapNextConfig(64, 4, 3)}
+
+
+class Answer(NamedTuple):
+    """Float32. It means nothing before a point's query frame."""
+
+    xy: Tensor  # (B, T, N, 2) in pixels
+    visibility_logit: Tensor  # (B, T, N)
+    certainty: Tensor  # (B, T, N): a probability, without a gradient
+    bin_logits: Tensor  # (B, T, N, 2, 256) for x and y
+
+
+@dataclass
+class Stream:
+    """A video under way. Its size does not grow."""
+
+    query_frames: Tensor  # (B, N)
+    query_tokens: Tensor  # (B, N, C)
+    patch_codes: Tensor  # (1, patches, C)
+    memories: list[Memory]
+    frames_seen: int = 0
+
+
+class TapNextNetwork(nn.Module):
+    """Frames are (B, T, H, W, 3) from 0 to 255, with H and W multiples of 8. Queries are (B, N, 3) in pixels.
+
+    All points see one another, even before their query frames.
+    """
+
+    checkpointing = False  # recompute each block in the backward pass, to save memory
+
+    def __init__(self, config: TapNextConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        self.patch_embedding = nn.Conv2d(3, width, PATCH, PATCH)
+        self.patch_codes = nn.Parameter(normal(torch.empty(1, _GRID[0] * _GRID[1], width), 0.02))
+        self.before_query = nn.Parameter(normal(torch.empty(1, 1, width), 0.02))
+        self.at_query = nn.Parameter(normal(torch.empty(1, 1, 1, width), 0.02))
+        self.after_query = nn.Parameter(normal(torch.empty(1, 1, 1, width), 0.02))
+        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.blocks))
+        self.heads = Heads(width)
+
+    def forward(self, frames: Tensor, queries: Tensor) -> Answer:
+        return self.advance(self.start(queries, frames.shape[2:4]), frames)
+
+    def start(self, queries: Tensor, size: tuple[int, ...]) -> Stream:
+        codes = position_code(to_bins(queries[..., 1:], size), self.config.width)
+        patch_codes, grid = self.patch_codes, (size[0] // PATCH, size[1] // PATCH)
+        if grid != _GRID:
+            resized = F.interpolate(to_maps(patch_codes.float(), _GRID), grid, mode="bicubic")
+            patch_codes = to_tokens(resized).to(patch_codes.dtype)
+        return Stream(queries[..., 0], (self.at_query[0] + codes).to(patch_codes.dtype), patch_codes, [])
+
+    def advance(self, stream: Stream, frames: Tensor) -> Answer:
+        """Track through the next frames of a stream, which is updated."""
+        numbers = len(frames) * stream.patch_codes.numel() + stream.query_tokens.numel()
+        count = max(1, (_CPU_NUMBERS if frames.is_cpu else _GPU_NUMBERS) // numbers)
+        pieces = [self.heads(self._point_tokens(stream, piece)) for piece in frames.split(count, 1)]
+        bin_logits, visibility_logit = (torch.cat(parts, 1) for parts in zip(*pieces, strict=True))
+        bins = peak(bin_logits)
+        sure = certainty(bin_logits.detach(), bins.detach())
+        return Answer(_to_pixels(bins, frames.shape[2:4]), visibility_logit, sure, bin_logits)
+
+    def _point_tokens(self, stream: Stream, frames: Tensor) -> Tensor:
+        """(B, T, N, C), after the last block."""
+        numbers = torch.arange(stream.frames_seen, stream.frames_seen + frames.shape[1], device=frames.device)
+        tokens, is_first = self._embed(stream, frames, numbers), numbers == 0
+        stream.frames_seen += frames.shape[1]
+        stream.memories = stream.memories or [Memory.empty(tokens, compute_dtype(self))] * len(self.blocks)
+        for index, block in enumerate(self.blocks):
+            # After the last block nothing reads the patches.
+            kept = stream.query_frames.shape[1] if block is self.blocks[-1] else tokens.shape[2]
+            arguments = tokens, stream.memories[index], is_first, kept
+            if self.checkpointing and torch.is_grad_enabled():
+                tokens, stream.memories[index] = checkpoint(block, *arguments, use_reentrant=False)
+            else:
+                tokens, stream.memories[index] = block(*arguments)
+        return tokens
+
+    def _embed(self, stream: Stream, frames: Tensor, numbers: Tensor) -> Tensor:
+        images = (frames.flatten(0, 1).float() / 127.5 - 1).to(compute_dtype(self)).permute(0, 3, 1, 2)
+        patches = to_tokens(self.patch_embedding(images)) + stream.patch_codes
+        since_query = (numbers[:, None] - stream.query_frames[:, None])[..., None]
+        others = torch.where(since_query < 0, self.before_query, self.after_query)
+        points = torch.where(since_query == 0, stream.query_tokens[:, None], others)
+        return torch.cat([patches.unflatten(0, frames.shape[:2]), points], 2)
+
+
+def to_bins(xy: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Pixels (..., 2) of frames of `size` -> pixels of the working frame, which is always 256 x 256."""
+    x, y = (xy + 0.5).unbind(-1)
+    return torch.stack([x * (BINS / size[1]), y * (BINS / size[0])], -1) - 0.5
+
+
+def _to_pixels(bins: Tensor, size: tuple[int, ...]) -> Tensor:
+    x, y = (bins + 0.5).unbind(-1)
+    return torch.stack([x * (size[1] / BINS), y * (size[0] / BINS)], -1) - 0.5
+
+
+def position_code(bins: Tensor, width: int) -> Tensor:
+    """(..., 2) -> (..., width): sines and cosines of x, then of y, interpolated between whole bins."""
+    frequencies = 10_000 ** -torch.linspace(0, 1, width // 4, dtype=torch.float64, device=bins.device)
+    angles = torch.arange(BINS + 1, device=bins.device)[:, None] * frequencies
+    table, bins = torch.cat([angles.sin(), angles.cos()], -1).float(), bins.clamp(0, BINS - 1)
+    return torch.lerp(table[bins.long()], table[bins.long() + 1], bins.frac()[..., None]).flatten(-2)
