@@ -19,6 +19,7 @@ from pseudotrack.dataset.commit import commit
 from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.dataset.plans import Entry, extend_plan, read_plan
 from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.networks.registry import named_architecture
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.prepare import prepare_video
 from pseudotrack.student.data.loader import prefetch
@@ -59,8 +60,8 @@ def main() -> None:
         url = storage.join(arguments.store or scratch, arguments.recipe)
         if not layout.holds_dataset(url):
             write_dataset(url, arguments.videos, recipe)
-        job = FineTuning(settings, 0, [url], {"sources": []})
-        examples = Examples(job, RunFolder(f"{scratch}/run"), RESOLUTION, causal=False)
+        job = FineTuning(settings, 0, named_architecture("cotracker3_offline"), [url], {"sources": []})
+        examples = Examples(job, RunFolder(f"{scratch}/run"), RESOLUTION)
         numbers = [range(number, number + 1) for number in range(SAMPLES)]
 
         started = time.process_time()

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.work import ITERATIONS, Work, add_work_options, chosen_works, print_heading, print_row
-from pseudotrack.networks.cotracker.official import from_official
 from pseudotrack.networks.layers import compile_parts
 from pseudotrack.networks.precision import autocast
+from pseudotrack.networks.registry import named_architecture
 from tests.seeded import seeded_tensors
 
 STUDENT = "cotracker3_offline"
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 
 
 def our_student(work: Work, checkpointing: bool) -> Student:
-    network = from_official(STUDENT, seeded_tensors(STUDENT)).to(work.device)
+    network = named_architecture(STUDENT).from_official(seeded_tensors(STUDENT)).to(work.device)
     network.checkpointing = checkpointing
     if work.compile:
         compile_parts(network)

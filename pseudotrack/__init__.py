@@ -6,7 +6,10 @@ from typing import Any
 # Imported on first use, so that `--help` and `status` pay for neither torch nor Ray.
 _MODULE_OF = {
     "Geometry": "geometry",
+    "Prediction": "networks.prediction",
     "PseudotrackError": "errors",
+    "StudentNetwork": "networks.base",
+    "StudentSpec": "networks.base",
     "Tracker": "teachers.protocol",
     "TrackerInfo": "tracks",
     "Tracks": "tracks",

@@ -4,6 +4,7 @@ Frames are (T, H, W, 3) uint8 RGB. Queries are (N, 3) float32 as t, x, y. Positi
 the frames passed in, with pixel centres on whole numbers. Sizes are (height, width).
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -27,6 +28,12 @@ class Tracks:
         """Select frames and points as in NumPy: `tracks[::-1]`, `tracks[:, :10]`."""
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         return Tracks(**{name: array[index] for name, array in arrays.items() if array is not None})
+
+    @staticmethod
+    def concatenate(parts: Iterable["Tracks"], axis: int = 0) -> "Tracks":
+        """Join along time, or with `axis=1` along the points."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Tracks(*(None if each[0] is None else np.concatenate(each, axis) for each in columns))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

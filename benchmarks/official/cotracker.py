@@ -5,7 +5,7 @@ import torch
 from benchmarks.official.contest import Contest
 from benchmarks.training_step import STUDENT, Student
 from benchmarks.work import BARE, ITERATIONS, Work
-from pseudotrack.networks.cotracker.sizes import named_size
+from pseudotrack.networks.registry import named_architecture
 from tests.seeded import seeded_tensors
 
 
@@ -31,7 +31,9 @@ def official_student(work: Work) -> Student:
 def _network(name: str, work: Work) -> torch.nn.Module:
     from cotracker.models.build_cotracker import build_cotracker
 
-    network = build_cotracker(None, name.endswith("offline"), named_size(name).window, name == "cotracker2")
+    network = build_cotracker(
+        None, name.endswith("offline"), named_architecture(name).named_size().window, name == "cotracker2"
+    )
     network.load_state_dict(dict(network.named_buffers()) | seeded_tensors(name))
     return network.to(work.device)
 

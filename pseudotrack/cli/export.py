@@ -11,7 +11,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a CoTracker3 student as a checkpoint that the official code loads."""
-    from pseudotrack.teachers.cotracker.export import export_student
+    from pseudotrack.teachers.export import export_student
 
     result = export_student(run, out)
     show(result, f"Wrote {result['file']}: {result['architecture']}, under {result['licence']}.", as_json)

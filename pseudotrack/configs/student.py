@@ -1,7 +1,7 @@
 """How a network is trained: fine-tuned on pseudo-labels (`student`), or from scratch (`pretrain`)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 from pseudotrack.configs.fields import setting
 
@@ -17,21 +17,9 @@ FREE_ON_RESUME = (
 )
 
 
-class Tuning(NamedTuple):
-    """The settings whose right value depends on the network."""
-
-    optimiser: str
-    iterations: int
-    track_weight: float
-    learning_rate: float
-
-
 @dataclass
 class TrainingSettings:
     """What `student` and `pretrain` have in common."""
-
-    FOR_TINY: ClassVar[Tuning] = Tuning("muon", 2, 0.05, 1e-3)
-    FOR_COTRACKER3: ClassVar[Tuning] = Tuning("adamw", 4, 1.0, 5e-5)
 
     steps: int = setting(300, "Optimiser steps.", least=1)
     workers: int = setting(1, "Training processes. Several run as DDP under Ray Train.", least=1)
@@ -92,11 +80,6 @@ class TrainingSettings:
         None, "Clips of each kind in a validation. By default one per 150 steps, from 1 to 32.", least=0
     )
 
-    def tuning(self, architecture: str) -> Tuning:
-        usual = self.FOR_TINY if architecture == "tiny" else self.FOR_COTRACKER3
-        given = {name: getattr(self, name) for name in Tuning._fields}
-        return usual._replace(**{name: value for name, value in given.items() if value is not None})
-
     @property
     def clips_per_validation(self) -> int:
         return min(max(self.steps // 150, 1), 32) if self.validation_clips is None else self.validation_clips
@@ -150,9 +133,6 @@ class StudentSettings(TrainingSettings):
 
 @dataclass
 class PretrainSettings(TrainingSettings):
-    FOR_TINY: ClassVar[Tuning] = TrainingSettings.FOR_TINY._replace(learning_rate=5e-3)
-    FOR_COTRACKER3: ClassVar[Tuning] = TrainingSettings.FOR_COTRACKER3._replace(learning_rate=5e-4)
-
     network: str = setting("tiny", "The architecture to train from scratch.")
     size: str | None = setting(None, "A named size of that architecture, such as `debug`.")
     init: str | None = setting(None, "A trained student's file to go on from, instead of from scratch.")

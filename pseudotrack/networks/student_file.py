@@ -10,14 +10,14 @@ import torch
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.base import TrackingNetwork
+from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.checkpoints import is_safetensors, load_strictly, read_tensors
-from pseudotrack.networks.cotracker.sizes import ARCHITECTURES
+from pseudotrack.networks.registry import BUILT_IN, stored_architecture
 from pseudotrack.tracks import Size
 
 FORMAT = 1
 _KEY = "pseudotrack"  # one entry, because safetensors writes several in no fixed order
-_LARGEST_SIDE = 8192
+_MAX_SIDE, _MAX_LAYERS = 8192, 256
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class StudentCard:
     commercial_use: bool
 
 
-def save_student(url: storage.Url, network: TrackingNetwork, card: StudentCard) -> None:
+def save_student(url: storage.Url, network: StudentNetwork, card: StudentCard) -> None:
     description = {
         "format": FORMAT,
         "architecture": network.architecture,
-        "sizes": asdict(network.config),
+        "sizes": {} if network.config is None else asdict(network.config),
         **asdict(card),
     }
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
+    tensors = {name: _own_copy(tensor) for name, tensor in network.state_dict().items()}
     storage.write_bytes(url, safetensors.torch.save(tensors, {_KEY: json.dumps(description)}))
 
 
@@ -42,8 +42,10 @@ def is_student_file(path: Path) -> bool:
     return _description(path) is not None
 
 
-def load_student(path: Path) -> tuple[TrackingNetwork, StudentCard]:
-    """The network, in float32 on the CPU, and its card."""
+def load_student(
+    path: Path, network_class: type[StudentNetwork] | None = None
+) -> tuple[StudentNetwork, StudentCard]:
+    """The network, in float32 on the CPU, and its card. Given a class, the file must be of that one."""
     tensors = read_tensors(path)
     text = _description(path)
     if text is None:
@@ -55,7 +57,7 @@ def load_student(path: Path) -> tuple[TrackingNetwork, StudentCard]:
         described = json.loads(text)
         if described["format"] > FORMAT:
             raise UsageError(f"{path} is in format {described['format']}, which needs a newer pseudotrack.")
-        network, card = _build(described, len(tensors))
+        network, card = _build(described, _class_of(str(described["architecture"]), network_class, path))
     except UsageError:
         raise
     except (KeyError, TypeError, ValueError, ArithmeticError, RuntimeError) as error:
@@ -64,18 +66,41 @@ def load_student(path: Path) -> tuple[TrackingNetwork, StudentCard]:
     return network, card
 
 
-def _build(described: dict, tensors: int) -> tuple[TrackingNetwork, StudentCard]:
-    network_class, sizes = ARCHITECTURES[described["architecture"]]
+def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """safetensors refuses tensors that share memory, as tied weights do."""
+    return tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+
+
+def _class_of(name: str, expected: type[StudentNetwork] | None, path: Path) -> type[StudentNetwork]:
+    # The user may have moved the class to another module since.
+    if expected and name.rpartition(":")[2] != expected.architecture.rpartition(":")[2]:
+        raise UsageError(f"{path} holds a {name} student, not weights for {expected.architecture}.")
+    if found := expected or stored_architecture(name):
+        return found
+    raise UsageError(
+        f"{path} holds a network of the class {name!r}, and a file may not import code. If you trust the "
+        "class, name it as the tracker (module:Class) with this file as its `weights`, or import it first."
+    )
+
+
+def _build(described: dict, network_class: type[StudentNetwork]) -> tuple[StudentNetwork, StudentCard]:
     values = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in dict(described["sizes"]).items()
     }
-    config = type(sizes["full"])(**values)
     height, width = map(int, described["resolution"])
-    if config.layers > tensors or config.width % config.heads or max(height, width) > _LARGEST_SIDE:
+    ours = network_class.architecture in BUILT_IN
+    unfit = (
+        values.get("layers", 0) > _MAX_LAYERS or values.get("width", 0) % values.get("heads", 1)
+        if ours
+        else 0
+    )
+    if unfit or max(height, width) > _MAX_SIDE:
         raise ValueError("sizes out of range")
-    with torch.device("meta"):
-        network = network_class(config)
+    config = type(network_class.named_size())(**values)
+    # A user's network may compute tensors that are not stored, and those cannot be left on the meta device.
+    with torch.device("meta" if ours else "cpu"):
+        network = network_class.build(config)
     return network, StudentCard(
         (height, width), str(described["licence"]), described["commercial_use"] is True
     )

@@ -11,7 +11,7 @@ from pseudotrack.configs.student import StudentSettings
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.evaluation.readers import read_benchmark
-from pseudotrack.networks.base import TrackingNetwork
+from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.student_file import StudentCard
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
@@ -30,12 +30,14 @@ from pseudotrack.tracks import Size
 class FineTuning:
     settings: StudentSettings
     seed: int
+    network_class: type[StudentNetwork]
     datasets: list[str]
     split: Mapping[str, Any]  # what `held_out.split` returned when the run began
 
-    def task(self, folder: RunFolder, network: TrackingNetwork, card: StudentCard) -> Task:
-        network.visibility_head.requires_grad_(not self.settings.freeze_visibility)
-        examples = Examples(self, folder, card.resolution, network.causal)
+    def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
+        if self.settings.freeze_visibility:
+            network.freeze_visibility()
+        examples = Examples(self, folder, card.resolution)
 
         def validate(tracker: Tracker, step: int) -> dict[str, Any]:
             held_out = bool(self.split["sources"])
@@ -59,10 +61,10 @@ class FineTuning:
 class Examples:
     """The example for each sample number: a generated scene, or a view of a clip from one of the datasets."""
 
-    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size, causal: bool) -> None:
+    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size) -> None:
         settings = self._settings = job.settings
         self._seed, self._resolution = job.seed, resolution
-        self._viewer = Viewer(settings, causal)
+        self._viewer = Viewer(settings, job.network_class.spec)
         self._passes = [
             Passes(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
             for number, url in enumerate(job.datasets)

@@ -12,7 +12,7 @@ from pseudotrack.configs.loading import Config, load_recipe, public_form
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.configs.student import FREE_ON_RESUME
 from pseudotrack.dataset.reader import Dataset, open_dataset
-from pseudotrack.networks.base import TrackingNetwork
+from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.student_file import StudentCard, save_student
 from pseudotrack.progress import say
 from pseudotrack.student import inputs
@@ -41,7 +41,7 @@ def train(
     split = folder.agree_on("held-out.json", proposal)
     # Workers may have another working directory.
     settings = replace(settings, annotations=settings.annotations and storage.absolute(settings.annotations))
-    job = FineTuning(settings, recipe.seed, [dataset.url for dataset in opened], split)
+    job = FineTuning(settings, recipe.seed, type(network), [dataset.url for dataset in opened], split)
     card = inputs.taught_by(card, [info for dataset in opened for info in dataset.teachers.values()])
     return _run(job, folder, recipe, network, card)
 
@@ -63,12 +63,12 @@ def pretrain(out: storage.Url, config: Config = None) -> dict[str, Any]:
 
 def _checked_start(
     recipe: Recipe, folder: RunFolder, datasets: int
-) -> tuple[TrackingNetwork, StudentCard, dict[str, Any]]:
+) -> tuple[StudentNetwork, StudentCard, dict[str, Any]]:
     identity = _identity("student", recipe)
     inputs.check_settings(recipe.student, datasets)
     check_launch(recipe.student, recipe.cluster)
     folder.check(identity)  # before any download
-    network, card, identity["starting weights"] = inputs.load_start(recipe.student)
+    network, card, identity["starting weights"] = inputs.load_start(recipe.student, recipe.seed)
     folder.check(identity)
     return network, card, identity
 
@@ -92,7 +92,7 @@ def _fingerprint(dataset: Dataset, folder: RunFolder) -> str:
 
 
 def _run(
-    job: Job, folder: RunFolder, recipe: Recipe, network: TrackingNetwork, card: StudentCard
+    job: Job, folder: RunFolder, recipe: Recipe, network: StudentNetwork, card: StudentCard
 ) -> dict[str, Any]:
     if folder.read_json("summary.json") and storage.info(folder.student):
         say(f"The run in {folder} has already finished. To train again, give a new folder.")

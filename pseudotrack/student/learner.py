@@ -10,16 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.networks.base import Targets, TrackingNetwork
+from pseudotrack.configs.student import PretrainSettings, TrainingSettings
+from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.layers import compile_parts
+from pseudotrack.networks.losses import LossSettings, holding_loss
 from pseudotrack.networks.precision import autocast, choose_dtype
-from pseudotrack.student import losses
-from pseudotrack.student.data.loader import Batch
+from pseudotrack.networks.prediction import Batch
 from pseudotrack.student.muon import Muon
 from pseudotrack.student.team import Team
-
-TERMS = (*losses.TERMS, "auxiliary", "holding")
 
 
 def scheduled(peak: float, step: int, settings: TrainingSettings) -> float:
@@ -38,40 +36,49 @@ class Learner:
     """A network with its optimiser. Parameters that need no gradient are left exactly as they are."""
 
     def __init__(
-        self, network: TrackingNetwork, settings: TrainingSettings, team: Team, hold_visibility: float
+        self, network: StudentNetwork, settings: TrainingSettings, team: Team, hold_visibility: float
     ) -> None:
         self.network = network.to(team.device).train()
         network.checkpointing = settings.activation_checkpointing
         self._settings, self._team, self._hold_visibility = settings, team, hold_visibility
-        self._tuning = settings.tuning(network.architecture)
+        spec = network.spec
+        usual_rate = spec.pretraining_rate if isinstance(settings, PretrainSettings) else spec.learning_rate
+        self._peak_rate = usual_rate if settings.learning_rate is None else settings.learning_rate
+        self._iterations = settings.iterations or spec.training_iterations
+        self._loss_settings = LossSettings(
+            spec.track_weight if settings.track_weight is None else settings.track_weight,
+            settings.auxiliary_weight,
+            settings.huber_delta,
+            settings.confidence_radius,
+        )
         self._starting = copy.deepcopy(network).requires_grad_(False) if hold_visibility else None
         if settings.compile:
             compile_parts(network)
         self._dtype = choose_dtype(settings.precision, team.device)
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = (
-            Muon(network, settings.weight_decay)
-            if self._tuning.optimiser == "muon"
+            Muon(network, settings.weight_decay, spec.adam_parameters)
+            if (settings.optimiser or spec.optimiser) == "muon"
             else torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
         )
         self._scaler = torch.amp.GradScaler(team.device.type, 1024, enabled=self._dtype == torch.float16)
         self._shared = DistributedDataParallel(network, broadcast_buffers=False) if team.size > 1 else None
 
-    def accumulate(self, batches: Sequence[Batch], last: bool) -> Tensor:
-        """Add the gradient of one of a step's passes, and return its share of the `TERMS`."""
-        total = torch.zeros(len(TERMS), device=self._team.device)
+    def accumulate(self, batches: Sequence[Batch], last: bool) -> dict[str, Tensor]:
+        """Add the gradient of one of a step's passes, and return its share of each term of the loss."""
+        total: dict[str, Tensor] = {}
         for batch in batches:
             share = len(batch) / (self._settings.batch_size * self._settings.accumulation)
             # Exactly one exchange per step, however the clips' shapes have split each rank's batches.
             exchange = last and batch is batches[-1]
             with nullcontext() if exchange or self._shared is None else self._shared.no_sync():
-                terms = share * self._losses(batch.to(self._team.device))
-                self._scaler.scale(terms.sum()).backward()
-            total += terms.detach()
+                terms = self._losses(batch.to(self._team.device))
+                self._scaler.scale(share * torch.stack(list(terms.values())).sum()).backward()
+            total |= {name: total.get(name, 0) + share * term.detach() for name, term in terms.items()}
         return total
 
     def learning_rate(self, step: int) -> float:
-        return scheduled(self._tuning.learning_rate, step, self._settings)
+        return scheduled(self._peak_rate, step, self._settings)
 
     def update(self, step: int) -> float:
         """Apply the accumulated gradient, unless it is not finite, and return its norm."""
@@ -96,17 +103,12 @@ class Learner:
     def _parts(self) -> dict[str, Any]:
         return {"network": self.network, "optimiser": self._optimiser, "scaler": self._scaler}
 
-    def _losses(self, batch: Batch) -> Tensor:
-        settings = self._settings
-        inputs = batch.frames, batch.queries, self._tuning.iterations
-        targets = Targets(batch.xy, batch.weight * batch.visible)
+    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+        inputs = batch.frames, batch.queries, self._iterations
         with autocast(self._team.device, self._dtype):
             starting = self._starting(*inputs).windows if self._starting else None
-            prediction = (self._shared or self.network)(*inputs, targets)
-        terms = losses.tracking_losses(
-            prediction.windows, batch, settings, self._tuning.track_weight, self.network.causal
-        )
-        zero = terms.new_zeros(())
-        auxiliary = zero + settings.auxiliary_weight * prediction.auxiliary_loss
-        holding = losses.holding_loss(prediction.windows, starting, batch) if starting else zero
-        return torch.stack([*terms, auxiliary, self._hold_visibility * holding])
+            prediction = (self._shared or self.network)(*inputs)
+            terms = self.network.loss(prediction, batch, self._loss_settings)
+        if starting:
+            terms["holding"] = self._hold_visibility * holding_loss(prediction.windows, starting, batch)
+        return terms

@@ -14,17 +14,18 @@ import torch
 
 from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import PseudotrackError
-from pseudotrack.networks.base import TrackingNetwork
+from pseudotrack.networks.base import StudentNetwork
+from pseudotrack.networks.prediction import Batch
 from pseudotrack.networks.student_file import StudentCard, save_student
 from pseudotrack.progress import timing
 from pseudotrack.student.board import Board
 from pseudotrack.student.checkpoint import Checkpoint
-from pseudotrack.student.data.loader import Batch, Example, prefetch
-from pseudotrack.student.learner import TERMS, Learner
+from pseudotrack.student.data.loader import Example, prefetch
+from pseudotrack.student.learner import Learner
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.team import Team
-from pseudotrack.teachers.cotracker import student_tracker
 from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.student import LiveStudent
 from pseudotrack.tracks import Tracks
 
 STAGES = ("waiting for data", "forward and backward", "validation", "checkpoints")
@@ -39,7 +40,7 @@ _MOST_SKIPPED_IN_A_ROW = 25  # float16 skips a few while it finds its loss scale
 class Task:
     """What to learn. No step draws a random number: `example` depends on the sample's number alone."""
 
-    network: TrackingNetwork
+    network: StudentNetwork
     card: StudentCard
     example: Callable[[int], Example]
     validate: Callable[[Tracker, int], dict[str, Any]]  # the figures at a step, by kind of evidence
@@ -125,14 +126,14 @@ class Loop:
                 shares.append(self._learner.accumulate(batches, last=not remaining))
         with timing(history.seconds, "forward and backward"):
             norm = self._learner.update(history.step)
-            terms = self._team.mean(torch.stack(shares).sum(0))
+            terms = self._team.mean(torch.stack([torch.stack(list(each.values())) for each in shares]).sum(0))
         rate = self._learner.learning_rate(history.step)
         history.step += 1
         history.samples += settings.batch_size * settings.accumulation * self._team.size
         history.losses.append(sum(terms))
         if not math.isfinite(norm):
             self._note_skipped_step()
-        self._log("loss", {"total": sum(terms), **dict(zip(TERMS, terms, strict=True))})
+        self._log("loss", {"total": sum(terms), **dict(zip(shares[0], terms, strict=True))})
         self._log("optimiser", {"learning_rate": rate, "gradient_norm": norm})
 
     def _note_skipped_step(self) -> None:
@@ -150,8 +151,9 @@ class Loop:
         with timing(history.seconds, "validation"):
             if history.step:
                 save_student(self._folder.snapshot(history.step), network, card)
-            tracker = _Interruptible(student_tracker(network, card), asked_to_stop)
+            tracker = _Interruptible(LiveStudent(network.eval(), card), asked_to_stop)
             scores = self._task.validate(tracker, history.step)
+            network.train()
         history.validations.append({"step": history.step, **scores})
         for kind, figures in scores.items():
             self._log(kind, {name: value for name, value in figures.items() if name != "videos"})

@@ -3,6 +3,8 @@
 PyTorch's own takes no convolutions, and works in bfloat16, which most CPUs must emulate.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -13,12 +15,12 @@ _ADAM_SIZE = 0.2  # the usual root mean square of Adam's step, so that one learn
 class Muon(torch.optim.Optimizer):
     """Hidden matrices move along their orthogonalised momentum. Heads and vectors follow Adam."""
 
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+    def __init__(self, network: nn.Module, weight_decay: float, left_to_adam: Sequence[str]) -> None:
         hidden: list[Tensor] = []
         rest: list[Tensor] = []
         for name, parameter in network.named_parameters():
             if parameter.requires_grad:
-                is_hidden = parameter.ndim > 1 and "head" not in name and "virtual" not in name
+                is_hidden = parameter.ndim > 1 and not any(part in name for part in left_to_adam)
                 (hidden if is_hidden else rest).append(parameter)
         groups = [{"params": hidden, "hidden": True}, {"params": rest, "hidden": False, "weight_decay": 0}]
         super().__init__(groups, {"lr": 0, "weight_decay": weight_decay})

@@ -6,7 +6,7 @@ import torch
 
 from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import PseudotrackError, UsageError
-from pseudotrack.networks.base import TrackingNetwork
+from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.student.loop import Loop, Task, Watcher
 from pseudotrack.student.run_folder import RunFolder
@@ -21,15 +21,18 @@ class Job(Protocol):
     @property
     def settings(self) -> TrainingSettings: ...
 
-    def task(self, folder: RunFolder, network: TrackingNetwork, card: StudentCard) -> Task: ...
+    @property
+    def network_class(self) -> type[StudentNetwork]: ...
+
+    def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task: ...
 
 
 def work(job: Job, folder: RunFolder, team: Team, watcher: Watcher) -> None:
     """Train until done or told to stop. The starting weights come from the run folder, which all can see."""
     if folder.read_json("run.json") is None:
         raise UsageError(f"Worker {team.rank} cannot see {folder}. Use a shared filesystem or a bucket.")
-    network, card = load_student(fetch_weights(folder.snapshot(0)))
-    task = job.task(folder, network.requires_grad_(True), card)
+    network, card = load_student(fetch_weights(folder.snapshot(0)), job.network_class)
+    task = job.task(folder, network, card)
     try:
         history = Loop(task, job.settings, folder, team).run(watcher)
     except torch.OutOfMemoryError:

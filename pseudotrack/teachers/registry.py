@@ -3,20 +3,17 @@
 import inspect
 import os
 import pkgutil
-import re
-import sys
-from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
+from pseudotrack.plugins import IMPORT_PATH, NETWORKS, TRACKERS, import_object, installed
 from pseudotrack.teachers.weights import HUB, fetch_weights
 
 BUILT_IN = {
     "flow_warp": "pseudotrack.teachers.flow_warp.tracker:FlowWarp",
     "lucas_kanade": "pseudotrack.teachers.lucas_kanade:LucasKanade",
-    "tiny": "pseudotrack.teachers.cotracker:Tiny",
+    "tiny": "pseudotrack.teachers.bundled:Tiny",
     "cotracker3_offline": "pseudotrack.teachers.cotracker:CoTracker3Offline",
     "cotracker3_online": "pseudotrack.teachers.cotracker:CoTracker3Online",
     "cotracker2": "pseudotrack.teachers.cotracker:CoTracker2",
@@ -26,10 +23,8 @@ BUILT_IN = {
     "trackeverything": "pseudotrack.teachers.trackeverything:TrackEverything",
     "consensus": "pseudotrack.teachers.consensus.fusion:Consensus",
 }
-ENTRY_POINT_GROUP = "pseudotrack.trackers"
 
-_TRAINED_STUDENT = "pseudotrack.teachers.cotracker:TrainedStudent"
-_IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+_TRAINED_STUDENT = "pseudotrack.teachers.student:StudentTracker"
 # Any tracker may be given these. One that has no use for them goes without.
 _COMMON_OPTIONS = {"device", "precision", "iterations", "resolution", "support_points", "size", "compile"}
 
@@ -52,14 +47,14 @@ def resolve(name: str) -> tuple[type, str | None]:
     """The class behind a name and, if the name is a trained student, its weights file."""
     if name in BUILT_IN:
         return pkgutil.resolve_name(BUILT_IN[name]), None
-    plug_ins = {each.name: f"{each.module}:{each.attr}" for each in entry_points(group=ENTRY_POINT_GROUP)}
+    plug_ins = installed(NETWORKS) | installed(TRACKERS)
     if name in plug_ins:
         return _users_class(plug_ins[name]), None
     if name.startswith(HUB):
         return pkgutil.resolve_name(_TRAINED_STUDENT), name
     if storage.info(name):
         return pkgutil.resolve_name(_TRAINED_STUDENT), find_student(name)
-    if _IMPORT_PATH.fullmatch(name):
+    if IMPORT_PATH.fullmatch(name):
         return _users_class(name), None
     raise UsageError(
         f"Unknown tracker {storage.redact(name)}. "
@@ -79,17 +74,17 @@ def find_student(url: storage.Url) -> str:
 
 
 def _users_class(import_path: str) -> type:
-    # An installed command does not look in the current folder. Last in line, it shadows nothing.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        found = pkgutil.resolve_name(import_path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"Cannot import the tracker {import_path}: {error}") from None
-    # Checked before it is called, or a recipe could call any function with arguments of its choosing.
-    if not isinstance(found, type) or not callable(getattr(found, "track", None)):
-        raise UsageError(f"{import_path} is not a tracker: that is a class with a `track` method.")
-    return found
+    found = import_object(import_path)
+    if isinstance(found, type):
+        if callable(getattr(found, "track", None)):
+            return found
+        from pseudotrack.teachers.student import StudentNetwork, tracker_class_for  # which imports torch
+
+        if issubclass(found, StudentNetwork):
+            return tracker_class_for(found)
+    raise UsageError(
+        f"{import_path} is not a tracker: that is a class with a `track` method, or a StudentNetwork."
+    )
 
 
 def _arguments(name: str, tracker_class: type, given: dict[str, Any]) -> dict[str, Any]:

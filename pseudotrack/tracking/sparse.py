@@ -100,7 +100,7 @@ def _follow(
         xy = rescale(tracks.xy, frames.size, size)
         xy[queries[:, 0].astype(int), np.arange(len(queries))] = queries[:, 1:]
         return replace(tracks, xy=xy)
-    is_online = hasattr(tracker, "stream") and getattr(getattr(tracker, "network", None), "causal", False)
+    is_online = hasattr(tracker, "spec") and tracker.spec.streams and tracker.spec.causal
     if is_online and len(frames) > length and depth is None and not queries[:, 0].any():
         return _streamed(tracker, frames, queries)
     return _windowed(tracker, frames, depth, queries, length)

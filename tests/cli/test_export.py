@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.cotracker.official import from_official
+from pseudotrack.networks.registry import named_architecture
 from pseudotrack.networks.student_file import StudentCard, save_student
-from pseudotrack.teachers.cotracker.export import export_student
+from pseudotrack.teachers.export import export_student
 from tests.networks.cotracker.debug import debug_checkpoint
 from tests.seeded import golden, seeded_tensors, tensor_list
 
@@ -15,7 +15,9 @@ def test_a_run_comes_out_with_the_official_tensors_and_replaces_nothing(cli, tmp
     model, out = "cotracker3_online", tmp_path / "out.pth"
     card = StudentCard((384, 512), "CC-BY-NC-4.0", commercial_use=False)
     save_student(
-        tmp_path / "run/student/student.safetensors", from_official(model, seeded_tensors(model)), card
+        tmp_path / "run/student/student.safetensors",
+        named_architecture(model).from_official(seeded_tensors(model)),
+        card,
     )
 
     result = json.loads(cli("export", tmp_path / "run", "--out", out, "--json").stdout)
@@ -37,7 +39,7 @@ def test_a_run_comes_out_with_the_official_tensors_and_replaces_nothing(cli, tmp
 
 @pytest.mark.parametrize("name", ["tiny", "cotracker3_offline"])
 def test_a_network_that_the_official_code_lacks_is_refused(name, tmp_path):
-    with pytest.raises(UsageError, match="has no network like this"):
+    with pytest.raises(UsageError, match="has a network like this"):
         export_student(debug_checkpoint(name, tmp_path), tmp_path / "out.pth")
     assert not (tmp_path / "out.pth").exists()
 

@@ -23,7 +23,7 @@ def test_a_student_comes_back_as_it_was_saved(name, tmp_path):
     ("change", "message"),
     [
         ({"format": 2}, "newer pseudotrack"),
-        ({"architecture": "os:system"}, "damaged"),
+        ({"architecture": "os:system"}, "may not import code"),
         ({"sizes": {"layers": 10**9}}, "damaged"),
         ({"sizes": {"colour": 1}}, "damaged"),
         (

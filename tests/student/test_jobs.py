@@ -10,7 +10,7 @@ import torch
 
 from pseudotrack import load_recipe, load_tracker, storage, train
 from pseudotrack.errors import PseudotrackError, StorageError, UsageError
-from pseudotrack.student import losses
+from pseudotrack.networks.tiny.network import TinyNetwork
 from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.jobs import check_training
 from pseudotrack.student.run_folder import RunFolder
@@ -97,8 +97,7 @@ def test_mixed_precision_follows_float32(tmp_path, start, dataset, finished, pre
 
 
 def test_gradients_that_are_never_finite_fail_the_run(tmp_path, start, dataset, monkeypatch):
-    real = losses.tracking_losses
-    monkeypatch.setattr(losses, "tracking_losses", lambda *arguments: real(*arguments) * np.nan)
+    monkeypatch.setattr(TinyNetwork, "loss", lambda _, found, *rest: {"nan": found.final()[0].sum() * np.nan})
     with pytest.raises(PseudotrackError, match="not finite"):
         train(dataset, tmp_path, recipe(start, checkpoint_seconds=0))
     assert all(each.isfinite().all() for each in torch.load(tmp_path / "checkpoint.pt")["network"].values())
@@ -237,8 +236,8 @@ def test_a_run_may_be_moved_with_the_dataset_beside_it(tmp_path, start, stop_aft
 def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
     datasets = [make_dataset(tmp_path / str(frames), videos=1, frames=frames) for frames in (2, 3)]
     settings = load_recipe(recipe(start, dataset_weights=[3, 1], synthetic_share=0.2)).student
-    job = FineTuning(settings, 0, datasets, {"sources": []})
-    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), causal=False)
+    job = FineTuning(settings, 0, TinyNetwork, datasets, {"sources": []})
+    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96))
     kinds = Counter((len(each.frames), each.teaches_visibility) for each in map(examples, range(20)))
     assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
 
@@ -250,9 +249,3 @@ def test_the_paper_recipe_fine_tunes_an_official_checkpoint(tmp_path, dataset):
     summary = train(dataset, tmp_path / "run", {"extends": "paper", "student": {**start, **small}})
     assert (summary["licence"], summary["commercial_use"]) == ("CC-BY-NC-4.0", False)
     assert not same(weights(tmp_path / "run"), weights(tmp_path / "run", "snapshots/step-000000.safetensors"))
-
-
-def test_settings_left_open_follow_the_network():
-    settings = load_recipe({"student.iterations": 3}).student
-    assert settings.tuning("cotracker3_online") == ("adamw", 3, 1, 5e-5)
-    assert settings.tuning("tiny").optimiser == "muon"

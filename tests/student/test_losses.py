@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.networks.base import Window
-from pseudotrack.student.data.loader import Batch, Example
-from pseudotrack.student.losses import TERMS, holding_loss, tracking_losses
+from pseudotrack.networks.losses import LossSettings, holding_loss, tracking_losses
+from pseudotrack.networks.prediction import Window
+from pseudotrack.student.data.loader import Example, collate
 from tests.seeded import golden
 
+TERMS = ("track_visible", "track_occluded", "visibility", "confidence")
 GOLDEN = golden("cotracker3_losses")
 
 
@@ -38,7 +38,8 @@ def example_of(mode, located=True, **changes):
 
 
 def losses_of(windows, *examples, causal=False):
-    return tracking_losses(windows, Batch.of(examples), TrainingSettings(), 1, causal)
+    terms = tracking_losses(windows, collate(examples), LossSettings(), causal)
+    return torch.stack([terms[name] for name in TERMS])
 
 
 @pytest.mark.parametrize("mode", ["offline", "online"])
@@ -86,9 +87,9 @@ def test_a_batch_is_the_mean_of_its_clips():
 
 def test_holding_pulls_visibility_back_to_the_start_on_pseudo_labels_only():
     starting, [moved] = windows_of("offline"), windows_of("offline")
-    pseudo = Batch.of([example_of("offline", teaches_visibility=False)])
+    pseudo = collate([example_of("offline", teaches_visibility=False)])
     assert holding_loss([moved], starting, pseudo).item() == 0
     moved.visibility_logit = (moved.visibility_logit + 1).detach().requires_grad_()
     holding_loss([moved], starting, pseudo).backward()
     assert (moved.visibility_logit.grad > 0).all()
-    assert holding_loss([moved], starting, Batch.of([example_of("offline")])).item() == 0
+    assert holding_loss([moved], starting, collate([example_of("offline")])).item() == 0

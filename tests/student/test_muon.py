@@ -18,7 +18,7 @@ def test_a_head_follows_adam():
     torch.manual_seed(0)
     ours, theirs = (nn.ModuleDict({"head": nn.Linear(3, 2)}) for _ in range(2))
     theirs.load_state_dict(ours.state_dict())
-    muon, adam = Muon(ours, weight_decay=0), torch.optim.Adam(theirs.parameters(), 0.1, (0.9, 0.99))
+    muon, adam = Muon(ours, 0, ["head"]), torch.optim.Adam(theirs.parameters(), 0.1, (0.9, 0.99))
     muon.param_groups[1]["lr"] = 0.1
     for inputs in torch.randn(4, 5, 3):
         for network, optimiser in ((ours, muon), (theirs, adam)):

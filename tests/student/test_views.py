@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pseudotrack import StudentSpec
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
 from pseudotrack.student.data.augmentation import erase, mirrored
@@ -54,7 +55,9 @@ def assert_queries_lie_on_their_tracks(example):
 def test_tracks_follow_the_pixels_through_any_view(seed, count, size, scale, crop, causal):
     rng = generator(seed)
     clip = moving_spot(rng, count, size)
-    viewer = Viewer(StudentSettings(frames=6, min_frames=3, crop=crop, max_frame_step=3), causal)
+    viewer = Viewer(
+        StudentSettings(frames=6, min_frames=3, crop=crop, max_frame_step=3), StudentSpec(4, causal=causal)
+    )
     with pytest.MonkeyPatch.context() as patch:  # a rectangle over half of the spot would move its centre
         patch.setattr("pseudotrack.student.data.augmentation._ERASED_FRAMES", 0)
         view = viewer.view(clip, tuple(np.rint(np.multiply(size, scale)).astype(int).tolist()), rng)
@@ -69,7 +72,7 @@ def test_tracks_follow_the_pixels_through_any_view(seed, count, size, scale, cro
 
 def test_most_views_keep_the_spot_in_sight():
     clip = moving_spot(generator(0), 8, (96, 96))
-    viewer = Viewer(StudentSettings(frames=4, crop=[64, 64], augment=False), False)
+    viewer = Viewer(StudentSettings(frames=4, crop=[64, 64], augment=False), StudentSpec(4))
     errors = [
         error for seed in range(10) for error in spot_errors(viewer.view(clip, (80, 72), generator(seed)))
     ]
@@ -86,7 +89,7 @@ def test_tracks_follow_every_mirroring(seed, width):
 
 def test_without_augmentation_or_crop_the_student_sees_what_the_teacher_saw():
     clip = moving_spot(generator(0), 6, (64, 96))
-    view = Viewer(StudentSettings(frames=64, crop=None, augment=False), True).view(
+    view = Viewer(StudentSettings(frames=64, crop=None, augment=False), StudentSpec(4, causal=True)).view(
         clip, (64, 96), generator(1)
     )
     np.testing.assert_array_equal(view.frames, clip.frames)

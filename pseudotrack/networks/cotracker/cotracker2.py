@@ -1,17 +1,31 @@
 """CoTracker2 (Karaev et al., 2023): each track carries a feature, which is refined with its position."""
 
+from dataclasses import replace
+from typing import Self
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.base import Estimate, compute_dtype
+from pseudotrack.networks.base import compute_dtype
 from pseudotrack.networks.cotracker.codes import place_code, time_code
-from pseudotrack.networks.cotracker.config import LEVELS, PATCH, RADIUS, STRIDE, CoTrackerConfig
+from pseudotrack.networks.cotracker.config import (
+    LEVELS,
+    PATCH,
+    RADIUS,
+    STRIDE,
+    WRAPPER,
+    CoTrackerConfig,
+    official_protocols,
+    with_debug,
+)
 from pseudotrack.networks.cotracker.encoder import Encoder
+from pseudotrack.networks.cotracker.official import COTRACKER2_NAMES
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.cotracker.transformer import UpdateTransformer
 from pseudotrack.networks.initial import head
 from pseudotrack.networks.patches import correlate_patches, sample_patches
+from pseudotrack.networks.prediction import Estimate
 
 _FREQUENCIES = 32
 _FREQUENCY_STEP = 1000 / _FREQUENCIES  # radians a cell
@@ -19,14 +33,18 @@ _FREQUENCY_STEP = 1000 / _FREQUENCIES  # radians a cell
 
 class CoTracker2(SlidingNetwork):
     architecture = "cotracker2"
-    trainable = False  # it has no confidence, and tells visibility only after the last iteration
+    # It cannot be trained: it has no confidence, and tells visibility only after the last iteration.
+    spec = replace(WRAPPER, causal=True, streams=True, trainable=False)
+    protocols = official_protocols(spec)
+    sizes = with_debug(CoTrackerConfig(window=16, layers=6))
+    official_names, official_windows = COTRACKER2_NAMES, (8, 16)
+    official_tables = ("time_emb", "pos_emb")
     starting_logit = 10.0
     # Points whose query lies beyond the window affect no other, and their results there mean nothing.
     refines_waiting = True
 
     def __init__(self, config: CoTrackerConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.encoder = Encoder(config, unit_length=False)
         self.embedding = nn.Linear(2 + 4 * _FREQUENCIES + LEVELS * PATCH + config.channels + 2, config.width)
         self.transformer = UpdateTransformer(config)
@@ -34,6 +52,10 @@ class CoTracker2(SlidingNetwork):
         self.feature_norm = nn.LayerNorm(config.channels)
         self.feature_update = nn.Linear(config.channels, config.channels)
         self.visibility_head = nn.Linear(config.channels, 1)
+
+    def frozen(self, device: torch.device, dtype: torch.dtype, compile: bool) -> Self:
+        self.refines_waiting = False
+        return super().frozen(device, dtype, compile)
 
     def query_features(self, levels: list[Tensor], frame: Tensor, xy: Tensor) -> Tensor:
         return sample_patches(levels[0], frame, xy.flip(-1) / STRIDE, 0)

@@ -1,49 +1,57 @@
 """CoTracker3 (Karaev et al., 2024): 4D correlation of patches, refined by a transformer over all tracks."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.base import (
-    Estimate,
-    Prediction,
-    Targets,
-    TrackingNetwork,
-    Window,
-    at_queries,
-    compute_dtype,
-)
-from pseudotrack.networks.cotracker.codes import time_code
+from pseudotrack.networks.base import compute_dtype
+from pseudotrack.networks.checkpoints import official_name
+from pseudotrack.networks.cotracker.codes import sinusoid_table, time_code
 from pseudotrack.networks.cotracker.config import (
     LEVELS,
     PATCH,
     RADIUS,
     STRIDE,
     TRAINING_SIZE,
+    VISIBLE_AND_SURE,
+    WRAPPER,
     CoTrackerConfig,
+    official_protocols,
+    with_debug,
 )
 from pseudotrack.networks.cotracker.encoder import Encoder
+from pseudotrack.networks.cotracker.official import COTRACKER3_NAMES, CoTrackerNetwork
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.cotracker.transformer import UpdateTransformer
 from pseudotrack.networks.initial import head, xavier
 from pseudotrack.networks.layers import Mlp
 from pseudotrack.networks.patches import correlate_patches, sample_patches
+from pseudotrack.networks.prediction import Estimate, Prediction, Window, at_queries
 
 _OCTAVES = 10
 _MOTION = 4 * (1 + 2 * _OCTAVES)
 _CPU_TOKENS, _GPU_TOKENS = 512, 1 << 16  # correlated at a time
 
 
-class CoTracker3(TrackingNetwork):
+class CoTracker3(CoTrackerNetwork):
+    official_names = COTRACKER3_NAMES
+
     def __init__(self, config: CoTrackerConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.encoder = Encoder(config, unit_length=True)
         self.correlation = Mlp(PATCH**2, config.width, 2 * config.channels)
         self.embedding = xavier(nn.Linear(2 + LEVELS * 2 * config.channels + _MOTION, config.width))
         self.transformer = UpdateTransformer(config)
         self.motion_head = head(config.width, 2)
         self.visibility_head = head(config.width, 2)
+
+    def to_official(self) -> dict[str, Tensor]:
+        if self.config != self.named_size():
+            return super().to_official()
+        tensors = {official_name(name, self.official_names): each for name, each in self.state_dict().items()}
+        return {"time_emb": sinusoid_table(self.config.window, self.embedding.in_features)[None]} | tensors
 
     def query_features(self, levels: list[Tensor], frame: Tensor, xy: Tensor) -> Tensor:
         """The patches (B, N, levels, 49, C) around pixels xy (B, N, 2) of the given frames (B, N)."""
@@ -104,10 +112,12 @@ class CoTracker3Offline(CoTracker3):
     """The whole clip is one window, and tracks run both ways from their queries."""
 
     architecture = "cotracker3_offline"
+    spec = replace(WRAPPER, max_frames=256)
+    protocols = official_protocols(spec, random_support=100)
+    sizes = with_debug(CoTrackerConfig(window=60))
+    official_windows = (60,)
 
-    def follow(
-        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
-    ) -> Prediction:
+    def follow(self, levels: list[Tensor], queries: Tensor, iterations: int) -> Prediction:
         patches = self.query_features(levels, queries[..., 0].long(), queries[..., 1:])
         estimate = at_queries(queries, levels[0].shape[1])
         return Prediction([Window.of(self.refine(levels, patches, estimate, iterations))])
@@ -115,6 +125,10 @@ class CoTracker3Offline(CoTracker3):
 
 class CoTracker3Online(CoTracker3, SlidingNetwork):
     architecture = "cotracker3_online"
+    spec = replace(WRAPPER, causal=True, streams=True, rule=VISIBLE_AND_SURE, support_points=False)
+    protocols = official_protocols(spec)
+    sizes = with_debug(CoTrackerConfig(window=16))
+    official_windows = (16,)
 
     def refine_window(
         self,

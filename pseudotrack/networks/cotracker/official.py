@@ -1,18 +1,16 @@
-"""Checkpoints under the official code's names: reading them, and writing them for it."""
+"""Checkpoints under the official code's names."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.base import TrackingNetwork
-from pseudotrack.networks.checkpoints import NameTable, load_strictly, official_name
-from pseudotrack.networks.cotracker.codes import sinusoid_table
-from pseudotrack.networks.cotracker.cotracker2 import CoTracker2
-from pseudotrack.networks.cotracker.cotracker3 import CoTracker3
-from pseudotrack.networks.cotracker.sizes import ARCHITECTURES, named_size
+from pseudotrack.networks.base import EncoderNetwork
+from pseudotrack.networks.checkpoints import NameTable, load_strictly
+from pseudotrack.networks.cotracker.config import CoTrackerConfig
 
 _LAYER = r"^transformer\.layers\.(\d+)\."
 _SHARED: NameTable = [
@@ -39,18 +37,41 @@ _SHARED: NameTable = [
     (r"\.project\.", ".fc2."),
     (r"^motion_head\.", "updateformer.flow_head."),
 ]
-_COTRACKER3: NameTable = [
+COTRACKER3_NAMES: NameTable = [
     *_SHARED,
     (r"^correlation\.", "corr_mlp."),
     (r"^visibility_head\.", "updateformer.vis_conf_head."),
 ]
-_COTRACKER2: NameTable = [
+COTRACKER2_NAMES: NameTable = [
     *_SHARED,
     (r"^feature_norm\.", "norm."),
     (r"^feature_update\.", "track_feat_updater.0."),
     (r"^visibility_head\.", "vis_predictor.0."),
 ]
-_COTRACKER2_WINDOWS = (8, 16)  # of the two released checkpoints
+
+
+class CoTrackerNetwork(EncoderNetwork):
+    official_names: ClassVar[NameTable]
+    official_windows: ClassVar[tuple[int, ...]]  # of the released checkpoints
+    official_tables: ClassVar[tuple[str, ...]] = ("time_emb",)  # buffers that we compute
+
+    def __init__(self, config: CoTrackerConfig) -> None:
+        super().__init__(config)
+        self.stream_block = config.window // 2
+
+    @classmethod
+    def from_official(cls, tensors: Mapping[str, Tensor], size: str | None = None) -> Self:
+        config = cls.named_size(size)
+        window = _window(tensors) or config.window
+        with torch.device("meta"):
+            network = cls(replace(config, window=window))
+        load_strictly(network, tensors, cls.official_names, cls.official_tables)
+        if window not in cls.official_windows:
+            raise UsageError(
+                f"These weights are for windows of {window} frames, and {cls.architecture} has "
+                f"{config.window}. Are they for the other of cotracker3_online and cotracker3_offline?"
+            )
+        return network
 
 
 def official_architecture(tensors: Mapping[str, Tensor]) -> str | None:
@@ -59,41 +80,7 @@ def official_architecture(tensors: Mapping[str, Tensor]) -> str | None:
         return "cotracker2"
     if "corr_mlp.fc1.weight" not in tensors:
         return None
-    by_window = {named_size(name).window: name for name in ("cotracker3_offline", "cotracker3_online")}
-    return by_window.get(_window(tensors))
-
-
-def from_official(
-    architecture: str, tensors: Mapping[str, Tensor], size: str | None = None
-) -> TrackingNetwork:
-    network_class, config = ARCHITECTURES[architecture][0], named_size(architecture, size)
-    second = network_class is CoTracker2
-    window = _window(tensors) or config.window
-    with torch.device("meta"):
-        network = network_class(replace(config, window=window))
-    load_strictly(
-        network, tensors, *((_COTRACKER2, ["time_emb", "pos_emb"]) if second else (_COTRACKER3, ["time_emb"]))
-    )
-    if window not in (_COTRACKER2_WINDOWS if second else [config.window]):
-        raise UsageError(
-            f"These weights are for windows of {window} frames, and {architecture} has {config.window}. "
-            "Are they for the other of cotracker3_online and cotracker3_offline?"
-        )
-    return network
-
-
-def to_official(network: TrackingNetwork) -> dict[str, Tensor]:
-    """The state dictionary of the official module of the same architecture."""
-    if not isinstance(network, CoTracker3) or network.config != named_size(network.architecture):
-        raise UsageError(
-            f"The official CoTracker code has no network like this {network.architecture} student, "
-            "so it cannot be exported. Use it through pseudotrack.load_tracker, or train with "
-            "student.init=cotracker3_offline or cotracker3_online."
-        )
-    time_table = sinusoid_table(network.config.window, network.embedding.in_features)[None]
-    return {"time_emb": time_table} | {
-        official_name(name, _COTRACKER3): tensor for name, tensor in network.state_dict().items()
-    }
+    return {60: "cotracker3_offline", 16: "cotracker3_online"}.get(_window(tensors) or 0)
 
 
 def _window(tensors: Mapping[str, Tensor]) -> int | None:

@@ -6,18 +6,11 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from pseudotrack.networks.base import (
-    Estimate,
-    Prediction,
-    Targets,
-    TrackingNetwork,
-    Window,
-    at_queries,
-)
+from pseudotrack.networks.cotracker.official import CoTrackerNetwork
+from pseudotrack.networks.prediction import Estimate, Prediction, Window, at_queries
 
 
-class SlidingNetwork(TrackingNetwork):
-    causal = True
+class SlidingNetwork(CoTrackerNetwork):
     starting_logit = 0.0
 
     def query_features(self, levels: list[Tensor], frame: Tensor, xy: Tensor) -> Tensor:
@@ -35,11 +28,17 @@ class SlidingNetwork(TrackingNetwork):
     ) -> list[Estimate]:
         raise NotImplementedError
 
-    def follow(
-        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
-    ) -> Prediction:
+    def follow(self, levels: list[Tensor], queries: Tensor, iterations: int) -> Prediction:
         blocks = zip(*(maps.split(self.config.window // 2, 1) for maps in levels), strict=True)
         return Prediction(list(self.windows(blocks, queries, iterations)))
+
+    def stream(self, blocks: Iterator[Tensor], queries: Tensor, iterations: int) -> Iterator[Prediction]:
+        """The first half of a window is final. The second half of the last one follows at the end."""
+        for window in self.windows(map(self.encode, blocks), queries, iterations):
+            parts = Prediction([window]).final()
+            yield Prediction.of(*(part[:, : self.stream_block] for part in parts))
+        if parts[0].shape[1] > self.stream_block:
+            yield Prediction.of(*(part[:, self.stream_block :] for part in parts))
 
     def windows(
         self, blocks: Iterator[Sequence[Tensor]], queries: Tensor, iterations: int

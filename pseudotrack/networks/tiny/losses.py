@@ -1,13 +1,19 @@
 """The two losses that `tiny` adds to CoTracker3's."""
 
+from typing import NamedTuple
+
 from torch import Tensor
 
-from pseudotrack.networks.base import Targets
 from pseudotrack.networks.patches import correlate_patches
 from pseudotrack.networks.tiny.encoder import STRIDES
 from pseudotrack.networks.tiny.matching import RADIUS, SHARPNESS, features_along
 
 _CLOSE_ENOUGH = 0.5  # pixels
+
+
+class Targets(NamedTuple):
+    xy: Tensor  # (B, T, N, 2) in pixels; ignored where the weight is 0
+    weight: Tensor  # (B, T, N): 1 where the point is known to be visible there
 
 
 def matching_loss(levels: list[Tensor], looks: list[Tensor], targets: Targets) -> Tensor:

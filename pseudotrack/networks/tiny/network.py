@@ -10,17 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pseudotrack.networks.base import (
-    Estimate,
-    Prediction,
-    Targets,
-    TrackingNetwork,
-    Window,
-    compute_dtype,
-)
+from pseudotrack.networks.base import EncoderNetwork, StudentSpec, compute_dtype
 from pseudotrack.networks.cotracker.transformer import Block
 from pseudotrack.networks.initial import head
 from pseudotrack.networks.layers import Mlp
+from pseudotrack.networks.losses import LossSettings
+from pseudotrack.networks.prediction import Batch, Estimate, Prediction, Window
 from pseudotrack.networks.tiny.encoder import STRIDES, TinyEncoder
 from pseudotrack.networks.tiny.evidence import (
     LEVEL_EVIDENCE,
@@ -29,9 +24,10 @@ from pseudotrack.networks.tiny.evidence import (
     read_motion,
 )
 from pseudotrack.networks.tiny.first_pass import first_pass
-from pseudotrack.networks.tiny.losses import closeness_loss, matching_loss
+from pseudotrack.networks.tiny.losses import Targets, closeness_loss, matching_loss
 from pseudotrack.networks.tiny.matching import features_at
 from pseudotrack.networks.tiny.smoother import reconcile
+from pseudotrack.tracks import VisibilityRule
 
 _TOKEN = len(STRIDES) * LEVEL_EVIDENCE + MOTION_EVIDENCE + 2
 _MOTION_OUTPUTS = [4, 4, 3]  # gates on the measured offsets, free corrections, and the smoother's weights
@@ -48,12 +44,24 @@ class TinyConfig:
     layers: int = 3
 
 
-class TinyNetwork(TrackingNetwork):
+class TinyNetwork(EncoderNetwork):
     architecture = "tiny"
+    spec = StudentSpec(
+        size_multiple=4,
+        max_frames=128,
+        rule=VisibilityRule(0.4, times_confidence=True),
+        half_weights=True,
+        optimiser="muon",
+        learning_rate=1e-3,
+        pretraining_rate=5e-3,
+        training_iterations=2,
+        track_weight=0.05,
+        licence="Apache-2.0",
+    )
+    sizes = {"full": TinyConfig(), "debug": TinyConfig((8, 8, 8), (8, 8), 16, 2, 1)}
 
     def __init__(self, config: TinyConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.encoder = TinyEncoder(config.widths, config.channels)
         self.log_sharpness = nn.Parameter(torch.full((len(STRIDES),), 3.0))
         self.embedding = Mlp(_TOKEN, 2 * config.width, config.width)
@@ -63,9 +71,7 @@ class TinyNetwork(TrackingNetwork):
         self.motion_head = head(config.width, sum(_MOTION_OUTPUTS))
         self.visibility_head = head(config.width, 2)
 
-    def follow(
-        self, levels: list[Tensor], queries: Tensor, iterations: int, targets: Targets | None = None
-    ) -> Prediction:
+    def follow(self, levels: list[Tensor], queries: Tensor, iterations: int) -> Prediction:
         query_frame = queries[..., 0].long()
         looks = [
             features_at(maps, query_frame, queries[..., 1:] / stride)
@@ -76,11 +82,12 @@ class TinyNetwork(TrackingNetwork):
         estimates = [Estimate(xy, torch.zeros_like(xy))]
         for _ in range(iterations):
             estimates.append(self.checkpointed(self._refine, levels, looks, elapsed, estimates[-1]))
-        window = Window.of(estimates[1:])
-        if targets is None:
-            return Prediction([window])
-        own_loss = matching_loss(levels, looks, targets) + closeness_loss(window.xy, targets)
-        return Prediction([window], own_loss)
+        return Prediction([Window.of(estimates[1:])], extras=(levels, looks))
+
+    def loss(self, prediction: Prediction, batch: Batch, settings: LossSettings) -> dict[str, Tensor]:
+        (levels, looks), targets = prediction.extras, Targets(batch.xy, batch.weight * batch.visible)
+        own = matching_loss(levels, looks, targets) + closeness_loss(prediction.windows[0].xy, targets)
+        return super().loss(prediction, batch, settings) | {"auxiliary": settings.auxiliary_weight * own}
 
     def _refine(
         self, levels: list[Tensor], looks: list[Tensor], elapsed: Tensor, estimate: Estimate

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+
+from pseudotrack.networks.prediction import Batch
 
 
 @dataclass(frozen=True)
@@ -33,29 +34,16 @@ class Example:
         return replace(self, xy=xy, visible=visible, weight=weight, located=located)
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Examples of one shape, stacked along a first axis."""
-
-    frames: Tensor
-    queries: Tensor
-    xy: Tensor
-    visible: Tensor
-    weight: Tensor
-    located: Tensor
-    teaches_visibility: Tensor
-
-    @classmethod
-    def of(cls, examples: Sequence[Example], pinned: bool = False) -> "Batch":
-        arrays = (np.stack([getattr(example, field.name) for example in examples]) for field in fields(cls))
-        tensors = map(torch.from_numpy, arrays)
-        return cls(*(tensor.pin_memory() if pinned else tensor for tensor in tensors))
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(*(getattr(self, field.name).to(device, non_blocking=True) for field in fields(self)))
-
-    def __len__(self) -> int:
-        return len(self.frames)
+def collate(examples: Sequence[Example], pinned: bool = False) -> Batch:
+    """Stack examples of one shape."""
+    arrays = {
+        field.name: np.stack([getattr(each, field.name) for each in examples]) for field in fields(Batch)
+    }
+    # A label that is not finite is replaced as well as masked, since 0 times NaN would reach the gradient.
+    unknown = ~(np.isfinite(arrays["xy"]).all(-1) & np.isfinite(arrays["weight"]))
+    arrays["xy"][unknown] = arrays["weight"][unknown] = 0
+    tensors = map(torch.from_numpy, arrays.values())
+    return Batch(*(tensor.pin_memory() if pinned else tensor for tensor in tensors))
 
 
 def prefetch(
@@ -71,7 +59,7 @@ def prefetch(
         by_shape = defaultdict(list)
         for each in map(example, group):
             by_shape[each.frames.shape, each.queries.shape].append(each)
-        return [Batch.of(examples, pinned) for examples in by_shape.values()]
+        return [collate(examples, pinned) for examples in by_shape.values()]
 
     # A new thread starts on GPU 0, where pinning would make every rank open a context.
     on_our_gpu = partial(torch.cuda.set_device, torch.cuda.current_device()) if pinned else None

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from pseudotrack.configs.student import StudentSettings, TrainingSettings
+from pseudotrack.networks.base import StudentSpec
 from pseudotrack.student.data.augmentation import degrade, erase, mirrored
 from pseudotrack.student.data.loader import Example
 from pseudotrack.tracks import Size, inside, rescale
 
-_SMALLEST_SIDE, _SIDE_MULTIPLE = 32, 4  # what the networks take
 _ZOOM = 1.25  # at most, in or out
 _DRIFT = 0.015  # typical speed of the window, in its own sides per frame
 _MOST_SHRINKING = 2  # beyond this, bilinear sampling would skip pixels
@@ -25,7 +25,7 @@ def clip_length(rng: np.random.Generator, settings: TrainingSettings) -> int:
 @dataclass(frozen=True)
 class Viewer:
     settings: StudentSettings
-    causal: bool  # the network only tracks forwards
+    spec: StudentSpec
 
     def view(self, clip: Example, size: Size, rng: np.random.Generator) -> Example:
         """A random view of the clip, whose frames measure `size` at the working scale.
@@ -39,12 +39,18 @@ class Viewer:
             erase(example, rng)
             degrade(example.frames, rng)
         example = self._with_points(example, rng)
-        return mirrored(example, rng, upright=True, causal=self.causal) if self.settings.augment else example
+        return (
+            mirrored(example, rng, upright=True, causal=self.spec.causal)
+            if self.settings.augment
+            else example
+        )
 
     def window(self, size: Size) -> Size:
         """The size of a view of frames that measure `size`."""
-        sides = np.minimum(size, self.settings.crop or size) // _SIDE_MULTIPLE * _SIDE_MULTIPLE
-        height, width = np.maximum(sides, _SMALLEST_SIDE).tolist()
+        sides = (
+            np.minimum(size, self.settings.crop or size) // self.spec.size_multiple * self.spec.size_multiple
+        )
+        height, width = np.maximum(sides, self.spec.min_side).tolist()
         return height, width
 
     def _times(self, count: int, anchor: int, rng: np.random.Generator) -> range:
@@ -53,7 +59,7 @@ class Viewer:
         step = int(rng.integers(1, min(self.settings.max_frame_step, count // length), endpoint=True))
         times = range(anchor % step, count, step)
         earliest, latest = max(0, anchor // step - length + 1), min(anchor // step, len(times) - length)
-        first = latest if self.causal else int(rng.integers(earliest, latest, endpoint=True))
+        first = latest if self.spec.causal else int(rng.integers(earliest, latest, endpoint=True))
         return times[first : first + length]
 
     def _windowed(
@@ -85,7 +91,7 @@ class Viewer:
         seen = clip.weight * clip.visible
         order = np.argsort(rng.random(len(own)) - own)
         points = order[(own | seen.any(0))[order]][: self.settings.points]
-        preference = -np.arange(len(seen))[:, None] if self.causal else seen * rng.random(seen.shape)
+        preference = -np.arange(len(seen))[:, None] if self.spec.causal else seen * rng.random(seen.shape)
         times = np.where(seen > 0, preference, -np.inf).argmax(0)
         asked = np.column_stack([times, clip.xy[times, np.arange(len(own))]]).astype(np.float32)
         queries = np.where(own[:, None], clip.queries, asked)

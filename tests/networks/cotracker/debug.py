@@ -4,14 +4,15 @@ from pathlib import Path
 
 import torch
 
-from pseudotrack.networks.cotracker.sizes import ARCHITECTURES, named_size
+from pseudotrack.networks.registry import named_architecture
 from pseudotrack.networks.student_file import StudentCard, save_student
 
 
 def debug_network(name):
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        return ARCHITECTURES[name][0](named_size(name, "debug"))
+        network_class = named_architecture(name)
+        return network_class(network_class.sizes["debug"])
 
 
 def debug_checkpoint(name, folder):

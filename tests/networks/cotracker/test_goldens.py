@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from pseudotrack.networks.cotracker.codes import place_code, sinusoid_table
-from pseudotrack.networks.cotracker.official import from_official
 from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.registry import named_architecture
 from tests.seeded import golden, seeded_tensors
 
 TOLERANCES = {"cotracker2.windows": (2e-3, 5e-4)}
@@ -25,7 +25,7 @@ FILES = [
 
 @cache
 def seeded_network(model):
-    return from_official(model, seeded_tensors(model))
+    return named_architecture(model).from_official(seeded_tensors(model))
 
 
 def run(network, videos, queries, iterations):

@@ -2,10 +2,11 @@ import pytest
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.base import Targets
-from pseudotrack.networks.cotracker.official import from_official
-from pseudotrack.networks.cotracker.sizes import build_network
+from pseudotrack.networks.losses import LossSettings
 from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.prediction import Batch
+from pseudotrack.networks.registry import named_architecture
+from pseudotrack.student.inputs import from_scratch
 from tests.networks.cotracker.debug import debug_network
 from tests.seeded import seeded_tensors
 
@@ -21,12 +22,10 @@ def clips(frames, points=5, batch=1):
 
 def gradients(network, frames, queries):
     xy = (queries[:, None, :, 1:] + 1).repeat(1, frames.shape[1], 1, 1)
-    xy[:, 0] = torch.nan
-    prediction = network(frames, queries, 2, Targets(xy, xy[..., 0].isfinite()))
-    loss = sum(
-        each.xy.mean() + (each.visibility_logit - each.confidence_logit).mean() for each in prediction.windows
-    )
-    return torch.autograd.grad(loss + prediction.auxiliary_loss, list(network.parameters()))
+    yes = torch.ones(xy.shape[:3], dtype=torch.bool)
+    batch = Batch(frames, queries, xy, yes, yes.float(), yes, yes[:, 0, 0])
+    terms = network.loss(network(frames, queries, 2), batch, LossSettings())
+    return torch.autograd.grad(sum(terms.values()), list(network.parameters()))
 
 
 @pytest.mark.parametrize("name", STUDENTS)
@@ -83,14 +82,17 @@ def test_cotracker2_ignores_waiting_points_when_they_are_as_many_as_its_virtual_
 
 def test_the_time_table_tells_checkpoints_with_the_same_layers_apart():
     online = seeded_tensors("cotracker3_online") | {"time_emb": torch.zeros(1, 16, 1110)}
-    assert from_official("cotracker3_online", online).causal
+    assert named_architecture("cotracker3_online").from_official(online).spec.causal
     with pytest.raises(UsageError, match="windows of 16 frames"):
-        from_official("cotracker3_offline", online)
+        named_architecture("cotracker3_offline").from_official(online)
     older = {"time_emb": torch.zeros(1, 8, 456), "pos_emb": torch.zeros(1, 456, 96, 128)}
-    assert from_official("cotracker2", seeded_tensors("cotracker2") | older).config.window == 8
+    assert (
+        named_architecture("cotracker2").from_official(seeded_tensors("cotracker2") | older).config.window
+        == 8
+    )
 
 
 @pytest.mark.parametrize(("name", "size"), [("cotracker2", None), ("raft", None), ("tiny", "huge")])
 def test_what_cannot_be_trained_is_refused(name, size):
     with pytest.raises(UsageError):
-        build_network(name, size)
+        from_scratch(named_architecture(name), size, seed=0)

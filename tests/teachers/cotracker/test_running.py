@@ -1,13 +1,14 @@
 import itertools
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.base import Prediction, Window
-from pseudotrack.teachers.cotracker import running
+from pseudotrack.networks.prediction import Prediction, Window
+from pseudotrack.teachers import student
 from pseudotrack.teachers.registry import load_tracker
 from tests.networks.cotracker.debug import debug_checkpoint
 
@@ -61,7 +62,7 @@ def test_coordinates_survive_the_way_to_the_network_and_back(name, resolution, d
     path = np.linspace([20.3, 55.2], [110.1, 18.6], 6)
     tracker = debug_tracker(name, resolution=resolution)
     tracker.engine.encode = lambda frames: [frames]
-    tracker.engine.follow = sliding_oracle if tracker.engine.causal else blob_oracle
+    tracker.engine.follow = sliding_oracle if tracker.spec.causal else blob_oracle
     tracks = tracker.track(blob_video(path, (75, 131)), np.array([[0, *path[0]], [4, *path[4]]]))
     assert tracks.valid.all()
     np.testing.assert_allclose(tracks.xy, path[:, None].repeat(2, 1), atol=0.06)
@@ -84,7 +85,7 @@ def test_a_clip_too_long_to_keep_encoded_gives_the_same_tracks_both_ways(name, d
     tracker, frames = debug_tracker(name, iterations=1, resolution="native"), noise(27)
     queries = np.array([[0, 5, 6], [3, 30.5, 20], [21, 50, 9]])
     kept = tracker.track(frames, queries)
-    monkeypatch.setattr(running, "_MOST_KEPT_FRAMES", 8)
+    monkeypatch.setattr(student, "_MAX_KEPT_FRAMES", 8)
     np.testing.assert_allclose(tracker.track(frames, queries).xy, kept.xy, atol=1e-4)
 
 
@@ -129,11 +130,11 @@ def test_a_bad_stream_is_refused(name, frames, query, message, debug_tracker):
         list(debug_tracker(name).stream(frames, [query]))
 
 
-def test_many_points_go_in_groups_and_come_back_in_order(debug_tracker, monkeypatch):
+def test_many_points_go_in_groups_and_come_back_in_order(debug_tracker):
     tracker, frames = debug_tracker("tiny"), noise(4)
     queries = np.random.default_rng(0).integers((4, 56, 40), size=(11, 3))
     together = tracker.track(frames, queries)
-    monkeypatch.setattr(running, "_MOST_POINTS", 4)
+    tracker.spec = replace(tracker.spec, max_points=4)
     calls = record_calls(tracker.engine)
     np.testing.assert_allclose(tracker.track(frames, queries).xy, together.xy, atol=1e-3)
     assert [queries.shape[1] for queries, _ in calls] == [4, 4, 3]

@@ -5,29 +5,33 @@ batches and workers. I is the number of iterations, and S the frames of a window
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pseudotrack.configs.student import TrainingSettings
-from pseudotrack.networks.base import Window
-from pseudotrack.student.data.loader import Batch
+from pseudotrack.networks.prediction import Batch, Window
 
-TERMS = ("track_visible", "track_occluded", "visibility", "confidence")
-
+_TERMS = ("track_visible", "track_occluded", "visibility", "confidence")
 _VISIBLE_WEIGHT, _OCCLUDED_WEIGHT = 0.05, 0.01
 _ITERATION_DECAY = 0.8
 
 
+class LossSettings(NamedTuple):
+    """The recipe's settings of these names."""
+
+    track_weight: float = 1.0
+    auxiliary_weight: float = 1.0
+    huber_delta: float = 6.0
+    confidence_radius: float = 12.0
+
+
 def tracking_losses(
-    windows: Sequence[Window], batch: Batch, settings: TrainingSettings, track_weight: float, causal: bool
-) -> Tensor:
-    """The weighted `TERMS` (4,), averaged over clips. `causal` ignores tracks before their query."""
-    # A label that is not finite is replaced as well as masked, since 0 times NaN would reach the gradient.
-    finite = batch.xy.isfinite().all(-1) & batch.weight.isfinite()
-    xy = batch.xy.where(finite[..., None], 0)
-    weight = batch.weight.where(finite, 0)
+    windows: Sequence[Window], batch: Batch, settings: LossSettings, causal: bool
+) -> dict[str, Tensor]:
+    """The weighted terms, averaged over clips. `causal` ignores tracks before their query."""
+    xy, weight, track_weight = batch.xy, batch.weight, settings.track_weight
     visible = batch.visible.float()
     times = torch.arange(xy.shape[1], device=xy.device)[:, None]
     tracked = weight * (times >= batch.queries[:, None, :, 0]) if causal else weight
@@ -47,7 +51,7 @@ def tracking_losses(
             _cross_entropy(window.visibility_logit, visible[:, span], judged[:, span]),
             _cross_entropy(window.confidence_logit, close.float(), (judged * visible)[:, span]),
         ]
-    return torch.stack(terms).view(len(windows), len(TERMS)).mean(0)
+    return dict(zip(_TERMS, torch.stack(terms).view(len(windows), -1).mean(0), strict=True))
 
 
 def holding_loss(windows: Sequence[Window], starting: Sequence[Window], batch: Batch) -> Tensor:

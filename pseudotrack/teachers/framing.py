@@ -14,8 +14,7 @@ from pseudotrack.tracks import Size, rescale
 class Framing:
     source: Size
     working: Size
-    # The official wrapper puts corner pixel on corner pixel, without antialiasing. Otherwise edge meets edge.
-    align_corners: bool
+    resize: str  # `align_corners` puts corner pixel on corner pixel. Otherwise edge meets edge
 
     def frames(self, frames: Tensor) -> Tensor:
         """(T, H, W, 3) uint8 -> (1, T, *working, 3), from 0 to 255."""
@@ -31,20 +30,20 @@ class Framing:
 
     def _resize(self, frames: Tensor) -> Tensor:
         images = frames.permute(0, 3, 1, 2)
-        # The official wrapper does not round to bytes, and only the CPU has a kernel for them.
-        if self.align_corners or not frames.is_cpu:
+        # The official wrappers do not round to bytes, and only the CPU has a kernel for them.
+        if self.resize != "antialias" or not frames.is_cpu:
             images = images.float()
         resized = F.interpolate(
             images,
             self.working,
             mode="bilinear",
-            align_corners=self.align_corners,
-            antialias=not self.align_corners,
+            align_corners=self.resize == "align_corners",
+            antialias=self.resize == "antialias",
         )
         return resized.permute(0, 2, 3, 1)
 
     def _convert(self, xy: np.ndarray, source: Size, target: Size) -> np.ndarray:
-        if not self.align_corners:
+        if self.resize != "align_corners":
             return rescale(xy, source, target)
         span_from, span_to = (np.maximum(np.array(size[::-1]) - 1, 1) for size in (source, target))
         return (xy * (span_to / span_from)).astype(np.float32)
