@@ -87,7 +87,7 @@ class Table:
         return np.array(values, bool)
 
     def error(self, row: SupportsIndex, problem: str) -> UsageError:
-        return UsageError(storage.redact(f"{self.name}, line {self.lines[row]}: {problem}."))
+        return UsageError(f"{self.name}, line {self.lines[row]}: {storage.redact(problem)}.")
 
 
 def read_table(url: storage.Url, columns: Columns, optional: Columns = ()) -> Table:

@@ -6,6 +6,8 @@ from unittest.mock import Mock
 
 import pytest
 import s3fs
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pseudotrack import storage
 from pseudotrack.errors import StorageError, StorageOutage, UsageError
@@ -27,11 +29,27 @@ def folder(request, tmp_path):
         ("https://host/a.mp4?opaquetoken", "https://host/a.mp4"),
         ("http://host:8000/clips/a@2x.mp4", "http://host:8000/clips/a@2x.mp4"),
         ("s3://bucket/why?.mp4", "s3://bucket/why?.mp4"),
+        ("https://host/a.mp4?name*=UTF-8''a b.mp4&sig=ab cd", "https://host/a.mp4"),
+        ('HTTPS://ann:pa ss@[::1]:80/a.mp4?next=https://b/c&sig="abc', "HTTPS://[::1]:80/a.mp4"),
+        ("https://ann:p?s#s@host/a.mp4?to=a@b&sig=abc", "https://host/a.mp4"),
+        ("https://token@host/a.mp4;jsessionid=abc", "https://host/a.mp4"),
+        ("https://host/a.mp4#access_token=abc", "https://host/a.mp4"),
+        ("zip://a.mp4::https://ann:abc@host/a.zip?sig=a c", "zip://a.mp4::https://host/a.zip"),
+        ("404, url='http://host/a?n=it's my cat&sig=abc'. Why? Ask", "404, url='http://host/a'. Why? Ask"),
+        ("s3://bucket/a: copied to\nftp://ann:abc@host/b", "s3://bucket/a: copied to\nftp://host/b"),
+        ("https://host/a.mp4#0f3a", "https://host/a.mp4#0f3a"),
         ("/videos/me@home?.mp4", "/videos/me@home?.mp4"),
     ],
 )
 def test_credentials_are_removed_and_nothing_else(text, shown):
     assert storage.redact(text) == shown
+
+
+@given(st.text("ab '\"&=;?#/@:+%,.()<>\\", max_size=12), st.sampled_from(["", "ann:SECRET@"]))
+def test_no_character_in_a_query_lets_a_signature_through(odd, user):
+    url = f"https://{user}host/a.mp4?name={odd}&signature=SECRET"
+    assert storage.redact(url + odd + "SECRET") == "https://host/a.mp4"
+    assert "SECRET" not in storage.redact(f"Cannot get {url}: gone. Nor {url!r}.")
 
 
 def test_of_racing_writers_exactly_one_wins(tmp_path):

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import traceback
 from importlib import import_module
 from typing import Annotated
 
@@ -57,6 +58,9 @@ def main() -> None:
     except (PseudotrackError, OSError) as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
+    except Exception:  # another library's message may quote a signed URL
+        print(redact(traceback.format_exc()), end="", file=sys.stderr)
+        sys.exit(1)
     finally:
         if terminated:
             sys.exit(128 + signal.SIGTERM)

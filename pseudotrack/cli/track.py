@@ -37,7 +37,7 @@ def track(
         str | None, typer.Option(metavar="PATH", help="Depth and cameras, to track in 3D as well.")
     ] = None,
     depth_scale: Annotated[
-        float | None, typer.Option(help="What turns stored depth into the cameras' unit, such as 0.001.")
+        float | None, typer.Option(help="What turns integer depth into the cameras' unit, such as 0.001.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

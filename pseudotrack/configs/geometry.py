@@ -9,7 +9,7 @@ from pseudotrack.configs.fields import setting
 class GeometrySettings:
     depth_scale: float | None = setting(
         None,
-        "What stored depth is multiplied by, unless its files say: 0.001 turns millimetres into metres.",
+        "What integer depth is multiplied by, unless its files say: 0.001 turns millimetres into metres.",
         least=1e-9,
         most=1,
     )

@@ -35,4 +35,4 @@ class AnnotationFile:
         return self.videos[0]
 
     def error(self, cause: str) -> UsageError:
-        return UsageError(redact(f"Cannot use the annotations {self.url}: {cause}."))
+        return UsageError(f"Cannot use the annotations {redact(self.url)}: {redact(cause)}.")

@@ -89,6 +89,7 @@ def _latin_1(text: str = "", _encoding: str = "") -> bytes:
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "numpy.dtype": _Type,
     "numpy.ndarray": _Record,
+    "mediapy._VideoArray": _Record,  # the subclass of ndarray in which RoboTAP holds its videos
     "numpy._core.multiarray._reconstruct": _Array,
     "numpy._core.multiarray.scalar": _Scalar,
     "numpy._core.numeric._frombuffer": _BufferArray,

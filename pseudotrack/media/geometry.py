@@ -22,7 +22,6 @@ GEOMETRY_SUFFIXES = (".geometry.npz", ".geometry")
 
 _SMALL_ARRAYS = ("intrinsics", "extrinsics", "depth_scale")
 _DEPTH_NAMES = ("depth", "depths")
-_NEAREST_SCENE = 0.05  # in the cameras' unit, which is most often the metre
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,9 @@ class GeometryFile:
             self._cameras = checked_cameras(arrays["intrinsics"], arrays["extrinsics"], len(self))
             first = self._depth_map(0)
             self.size: Size = first.shape[0], first.shape[1]
-            self._scale = _checked_scale(arrays.get("depth_scale", depth_scale), first.dtype)
-            if "depth_scale" not in arrays and first.dtype.kind == "f":
-                _check_needs_scale(first, self._scale)
+            self._stated_scale = _checked_scale(arrays.get("depth_scale"))
+            self._integer_scale = _checked_scale(depth_scale)
+            self._scale_of(first)
             self._open_files = open_files.pop_all()
 
     def __len__(self) -> int:
@@ -77,11 +76,22 @@ class GeometryFile:
                 stored = self._depth_map(int(frames[row]))
                 if stored.shape != self.size:
                     raise UsageError(f"Depth map {frames[row]} is {stored.shape}, but the first {self.size}.")
-                depth[row] = resize_depth(stored, size) * self._scale
+                depth[row] = resize_depth(stored, size) * self._scale_of(stored)
             intrinsics, extrinsics = (matrices[np.asarray(frames)] for matrices in self._cameras)
             geometry = Geometry(depth, resize_intrinsics(intrinsics, self.size, size), extrinsics)
             geometry.check_cameras_explain_depth()
         return geometry
+
+    def _scale_of(self, stored: np.ndarray) -> float:
+        """Floating-point depth is in the cameras' unit unless its own files say otherwise."""
+        scale = self._stated_scale or (1.0 if stored.dtype.kind == "f" else self._integer_scale)
+        if scale is None:
+            raise UsageError(
+                "Its depth is in whole numbers, so state their scale: depth_scale in the files, the setting "
+                "geometry.depth_scale, or track's --depth-scale. For depth in millimetres and cameras in "
+                "metres that is 0.001."
+            )
+        return scale
 
     def _depth_map(self, frame: int) -> np.ndarray:
         stored = self._contents.depth_map(frame)
@@ -99,18 +109,14 @@ class GeometryFile:
         try:
             yield
         except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            reason = f"{str(error).rstrip('.')}."
-            raise UsageError(storage.redact(f"Cannot use the geometry {self._url}: {reason}")) from None
+            reason = storage.redact(str(error)).rstrip(".")
+            raise UsageError(f"Cannot use the geometry {storage.redact(self._url)}: {reason}.") from None
 
 
-def _checked_scale(scale: np.ndarray | float | None, stored: np.dtype) -> float:
-    if scale is None and stored.kind != "f":
-        raise UsageError(
-            "Its depth is in whole numbers, so state their scale: depth_scale in the files, the setting "
-            "geometry.depth_scale, or track's --depth-scale. For depth in millimetres and cameras in metres "
-            "that is 0.001."
-        )
-    given = np.asarray(1 if scale is None else scale)
+def _checked_scale(scale: np.ndarray | float | None) -> float | None:
+    if scale is None:
+        return None
+    given = np.asarray(scale)
     if given.size != 1 or given.dtype.kind not in "fiu":
         raise UsageError("depth_scale must be one number.")
     value = float(given.item())
@@ -119,17 +125,6 @@ def _checked_scale(scale: np.ndarray | float | None, stored: np.dtype) -> float:
             f"depth_scale multiplies the depth, and must be above 0 and at most 1, not {value:g}."
         )
     return value
-
-
-def _check_needs_scale(depth: np.ndarray, scale: float) -> None:
-    """In a folder of mixed files, a setting meant for the millimetre PNGs would shrink the others' metres."""
-    known = depth[np.isfinite(depth) & (depth > 0)]
-    if scale < 1 and known.size and (median := np.median(known)) * scale < _NEAREST_SCENE:
-        raise UsageError(
-            f"Its depth, about {median:.3g}, may be in the cameras' unit already, yet the setting "
-            f"depth_scale would multiply it by {scale:g}. Leave that setting out, or state depth_scale in "
-            "these files: 1 takes the depth as it is."
-        )
 
 
 def _open_folder(url: storage.Url) -> _Contents:
@@ -160,7 +155,7 @@ def _read_array(url: str) -> np.ndarray:
         return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if data else None
     if image is None:
-        raise UsageError(f"{url} is not a whole PNG file.")
+        raise UsageError(f"{storage.redact(url)} is not a whole PNG file.")
     return image
 
 

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 import yaml
 from rich.filesize import decimal
 
+from pseudotrack.configs.loading import public_form
 from pseudotrack.dataset.quality import AGREEMENT_PIXELS
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.report.charts import histogram, share_bar
 from pseudotrack.report.gallery import column
 from pseudotrack.report.markup import Content, number, quoted, section, table, tag
-from pseudotrack.storage import redact
 
 Status = Mapping[str, Any]
 
@@ -110,7 +110,7 @@ def stage_table(seconds: Mapping[str, float], done: Mapping[str, int], unit: str
 
 
 def recipe(dataset: Dataset) -> Element:
-    text = redact(yaml.safe_dump(dataset.description["recipe"], sort_keys=False, allow_unicode=True))
+    text = yaml.safe_dump(public_form(dataset.description["recipe"]), sort_keys=False, allow_unicode=True)
     details = tag("details.card", tag("summary", "All settings"), tag("pre", text[:_LONGEST_RECIPE]))
     return section("recipe", "Recipe", "As stored in dataset.json.", details)
 

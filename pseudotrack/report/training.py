@@ -54,7 +54,7 @@ def training_section(run: storage.Url, summary: Summary, dataset: Dataset) -> El
         "training",
         "Training",
         note,
-        tag("p.card.verdict", summary["verdict"]),
+        tag("p.card.verdict", storage.redact(summary["verdict"])),
         tag("div.charts", *_curves(summary)),
         tag("h3", "The student beside its starting point"),
         _changes(summary),

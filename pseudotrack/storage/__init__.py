@@ -2,8 +2,9 @@
 
 from pseudotrack.storage.ranged import open_ranged
 from pseudotrack.storage.reading import CONCURRENT_REQUESTS, info, listing, read_bytes, require_empty, stamp
+from pseudotrack.storage.redaction import redact
 from pseudotrack.storage.retries import retrying
-from pseudotrack.storage.urls import Url, absolute, filesystem, in_bucket, is_local, join, redact
+from pseudotrack.storage.urls import Url, absolute, filesystem, in_bucket, is_local, join
 from pseudotrack.storage.writing import move_folder, publish, remove, staged, staged_on_disk, write_bytes
 
 __all__ = [

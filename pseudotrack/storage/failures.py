@@ -4,7 +4,8 @@ import errno
 import socket
 
 from pseudotrack.errors import StorageError, UsageError
-from pseudotrack.storage.urls import Url, is_http, redact
+from pseudotrack.storage.redaction import redact
+from pseudotrack.storage.urls import Url, in_words, is_http
 
 _DEFINITE = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, UsageError)
 _BAD_TOKEN = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
@@ -32,12 +33,12 @@ def http_status(error: BaseException) -> int:
 
 def definite_answer(url: Url, error: BaseException) -> BaseException | None:
     """The error to raise at once, or None if trying again may help."""
-    if fault := _fault_of_credentials(error):  # of every file, so it must not pass for this one's
-        return StorageError(redact(f"The credentials for {url} are missing or have expired: {fault}."))
+    if fault := _fault_of_credentials(url, error):  # of every file, so it must not pass for this one's
+        return StorageError(f"The credentials for {redact(url)} are missing or have expired: {fault}.")
     if _is_denied(error):
-        return PermissionError(redact(f"Access to {url} is denied: {in_words(error)}."))
+        return PermissionError(f"Access to {redact(url)} is denied: {in_words(url, error)}.")
     if type(error).__name__ == "ParamValidationError":
-        return UsageError(redact(f"{url} has no valid bucket name."))
+        return UsageError(f"{redact(url)} has no valid bucket name.")
     if is_http(url):
         status = http_status(error)
         if 400 <= status < 500 and status not in (408, 429):
@@ -48,16 +49,11 @@ def definite_answer(url: Url, error: BaseException) -> BaseException | None:
     return error if isinstance(error, _DEFINITE) and _s3_code(error) != "NoSuchUpload" else None
 
 
-def in_words(error: BaseException) -> str:
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return " ".join(text.split()).rstrip(".")
-
-
-def _fault_of_credentials(error: BaseException) -> str | None:
+def _fault_of_credentials(url: Url, error: BaseException) -> str | None:
     if _s3_code(error) == "400":  # the reply to a HEAD request has no body that could say more
         return "HTTP 400, which is how S3 answers an expired session token or a wrong region"
     if _s3_code(error) in _BAD_TOKEN or type(error).__name__ in _NO_CREDENTIALS:
-        return in_words(error)
+        return in_words(url, error)
     return None
 
 

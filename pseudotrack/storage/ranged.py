@@ -6,8 +6,9 @@ from typing import Any, BinaryIO, cast
 
 from pseudotrack.errors import UsageError
 from pseudotrack.storage.reading import read_bytes
+from pseudotrack.storage.redaction import redact
 from pseudotrack.storage.retries import retrying
-from pseudotrack.storage.urls import Url, filesystem, is_local, redact
+from pseudotrack.storage.urls import Url, filesystem, is_local
 
 _READ_AHEAD = 1 << 20
 

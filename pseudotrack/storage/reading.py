@@ -6,8 +6,9 @@ from typing import Any
 
 from pseudotrack.errors import UsageError
 from pseudotrack.storage.failures import http_status
+from pseudotrack.storage.redaction import redact
 from pseudotrack.storage.retries import retrying
-from pseudotrack.storage.urls import Url, filesystem, is_http, redact
+from pseudotrack.storage.urls import Url, filesystem, is_http
 
 CONCURRENT_REQUESTS = 32  # small ones, which mostly wait
 _CHANGE_MARKS = ("ETag", "etag", "mtime", "updated", "created", "Last-Modified")

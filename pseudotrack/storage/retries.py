@@ -8,8 +8,9 @@ from itertools import count
 from typing import TypeVar
 
 from pseudotrack.errors import StorageError, StorageOutage
-from pseudotrack.storage.failures import definite_answer, in_words, underlying
-from pseudotrack.storage.urls import Url, is_local, redact
+from pseudotrack.storage.failures import definite_answer, underlying
+from pseudotrack.storage.redaction import redact
+from pseudotrack.storage.urls import Url, in_words, is_local
 
 Result = TypeVar("Result")
 
@@ -32,7 +33,7 @@ def retrying(url: Url, action: Callable[[], Result]) -> Result:
             error = underlying(url, raised)
         if answer := definite_answer(url, error):
             raise answer from None
-        message = redact(f"Storage failed at {url}: {in_words(error)}.")
+        message = f"Storage failed at {redact(url)}: {in_words(url, error)}."
         if is_local(url):
             raise StorageError(message)
         waited = time.monotonic() - started

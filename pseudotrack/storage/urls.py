@@ -1,21 +1,19 @@
-"""Paths and URLs: their safe and absolute forms, and the filesystem behind each."""
+"""Paths and URLs: their absolute form, and the filesystem behind each."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from pseudotrack.errors import UsageError
+from pseudotrack.storage.redaction import redact
 
 Url = str | os.PathLike[str]
 
-_USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@?]*)@")
-_QUERY = re.compile(r"(https?://[^\n?]*)\?(?=\S)[^\s'\"]*|(\w://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
-
-def redact(text: Url) -> str:
-    """The text with the user, password and query string of every URL in it removed."""
-    return _QUERY.sub(r"\1\2", _USER_INFO.sub("", os.fspath(text)))
+def in_words(url: Url, error: BaseException) -> str:
+    """What a store's client says of this URL, on one line and without its credentials."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return redact(" ".join(text.replace(os.fspath(url), redact(url)).split())).rstrip(".")
 
 
 def is_local(url: Url) -> bool:
@@ -60,5 +58,5 @@ def filesystem(url: Url) -> tuple[Any, str]:
     try:
         store, path = fsspec.core.url_to_fs(chain, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise UsageError(redact(f"Cannot open {url}: {error}")) from None
+        raise UsageError(f"Cannot open {redact(url)}: {in_words(url, error)}.") from None
     return store, url.partition("://")[2] if in_bucket(url) else path

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from pseudotrack.errors import StorageError
 from pseudotrack.storage.failures import http_status
+from pseudotrack.storage.redaction import redact
 from pseudotrack.storage.retries import retrying
-from pseudotrack.storage.urls import Url, filesystem, is_local, join, redact
+from pseudotrack.storage.urls import Url, filesystem, in_words, is_local, join
 
 
 def write_bytes(url: Url, data: bytes) -> None:
@@ -100,7 +101,7 @@ def _writing(url: Url, write: Callable[[], object]) -> None:
 
 
 def _unwritable(url: Url, error: OSError) -> StorageError:
-    return StorageError(redact(f"Cannot write {url}: {error.strerror or error}"))
+    return StorageError(f"Cannot write {redact(url)}: {in_words(url, error)}")
 
 
 def _store(url: Url, data: bytes, create_only: bool) -> None:

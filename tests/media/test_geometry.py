@@ -70,19 +70,16 @@ def test_geometry_is_read_from_a_bucket(bucket, tmp_path):
 @pytest.mark.parametrize(
     ("stored", "expected"),
     [
-        ({"depth": np.float32(MILLIMETRES)}, DEPTH),
-        ({"depth_scale": 1}, DEPTH),
-        ({"depth_scale": 0.001, "extrinsics": np.eye(4)}, DEPTH / 1000),
+        ({}, DEPTH),
+        ({"depth": DEPTH * 100}, DEPTH * 100),
+        ({"depth": MILLIMETRES}, DEPTH),
+        ({"depth": MILLIMETRES, "depth_scale": 0.01}, DEPTH * 10),
+        ({"depth": np.float32(MILLIMETRES), "depth_scale": 0.001}, DEPTH),
     ],
 )
-def test_the_setting_scales_float_depth_too_unless_the_file_has_its_own_scale(tmp_path, stored, expected):
+def test_the_setting_scales_only_whole_numbers_that_have_no_scale_of_their_own(tmp_path, stored, expected):
     with GeometryFile(npz(tmp_path, **stored), depth_scale=0.001) as file:
         np.testing.assert_allclose(file.read([0]).depth[0], expected[0], rtol=1e-5)
-
-
-def test_metres_are_not_silently_scaled_by_a_setting_meant_for_millimetres(tmp_path):
-    with pytest.raises(UsageError, match="may be in the cameras' unit already"):
-        GeometryFile(npz(tmp_path), depth_scale=0.001)
 
 
 def test_only_the_frames_asked_for_are_loaded(tmp_path):
