@@ -38,6 +38,7 @@ def folder(request, tmp_path):
         ("404, url='http://host/a?n=it's my cat&sig=abc'. Why? Ask", "404, url='http://host/a'. Why? Ask"),
         ("s3://bucket/a: copied to\nftp://ann:abc@host/b", "s3://bucket/a: copied to\nftp://host/b"),
         ("https://host/a.mp4#0f3a", "https://host/a.mp4#0f3a"),
+        ("s3://bucket/why?.mp4 or ftp://ann:abc@host/b", "s3://bucket/why?.mp4 or ftp://host/b"),
         ("/videos/me@home?.mp4", "/videos/me@home?.mp4"),
     ],
 )

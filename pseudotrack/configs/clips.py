@@ -31,6 +31,7 @@ class ClipSettings:
         least=0.001,
     )
     image_fps: float = setting(25.0, "Frame rate of image folders and TIFF stacks.", least=0.001, most=1e6)
+    channel: int = setting(0, "Which channel is read from TIFF files that have several.", least=0)
     curate: bool = setting(True, "Keep clips off cuts and fades, and drop frozen and black ones.")
 
 

@@ -10,6 +10,8 @@ from av.video.frame import PictureType
 
 from pseudotrack.media.demuxer import LONGEST_REORDERING
 
+TOLERANCE = 1e-6  # seconds within which two times are the same
+
 
 class Decoded(NamedTuple):
     seconds: float

@@ -27,6 +27,7 @@ class Demuxer:
         self.tick = float(self.stream.time_base or 0)
         self._stated_fps = float(self.stream.average_rate or self.stream.guessed_rate or 25)
         self._format = self._container.format
+        self._is_bare = av.format.Flags.no_timestamps in av.format.Flags(self._format.flags)
         self._skip_to = 0
         self._key_stamps: list[int] = []
         # A file without a clock to trust gets ours, which counts packets from the start.
@@ -42,8 +43,9 @@ class Demuxer:
         stamps = np.unique(list(self.stamps(head)))
         self.first = int(stamps[0]) if len(stamps) else 0
         usual_gap = float(np.median(np.diff(stamps))) * self.tick if len(stamps) > 1 else 0
-        # Files of variable rate often state the rate of their clock.
-        self.fps = 1 / usual_gap if self._stated_fps * usual_gap > 1.5 else self._stated_fps
+        # Files of variable rate often state the rate of their clock, and FFmpeg says 25 of any bare stream.
+        is_misstated = self._stated_fps * usual_gap > 1.5 or (usual_gap and self._is_bare)
+        self.fps = 1 / usual_gap if is_misstated else self._stated_fps
         self.last = self._last_stamp()
 
     def close(self) -> None:
@@ -67,6 +69,14 @@ class Demuxer:
             return bisect_right(self._key_stamps, stamp) != bisect_right(self._key_stamps, later)
         here, there = map(self.stream.index_entries.search_timestamp, (stamp, later))
         return here != there or (later - stamp) * self.tick > _LONGEST_GOP
+
+    def indexed_stamps(self) -> np.ndarray | None:
+        """The dts of each packet that is shown, from an index that lists them all, as an MP4's does."""
+        entries = self.stream.index_entries
+        if "mp4" not in self._format.name or not 0 < len(entries) <= self.stream.frames:
+            return None
+        stamps = np.array([entry.timestamp for entry in entries if not entry.is_discard])
+        return stamps if entries[0].is_keyframe and (np.diff(stamps) > 0).all() else None
 
     def packets(self) -> Packets:
         """From the last jump or rewind on."""
@@ -119,8 +129,8 @@ class Demuxer:
 
     def _has_one_clock(self) -> bool:
         """Bare streams have none, program streams stamp only some frames, and joined files have several."""
-        traits, name = av.format.Flags(self._format.flags), self._format.name
-        if av.format.Flags.no_timestamps in traits or name == "mpeg" or name.endswith("_pipe"):
+        name = self._format.name
+        if self._is_bare or name == "mpeg" or name.endswith("_pipe"):
             return False
         if name != "mpegts":
             return True

@@ -1,4 +1,4 @@
-"""A file for FFmpeg to read, whose failures and interruptions reach the caller as what they are."""
+"""A file for a decoder to read, whose failures and interruptions reach the caller as what they are."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ class GuardedFile:
         self._failure: BaseException | None = None
         self.tell = file.tell
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1) -> bytes:
         try:
             return b"" if self._failure else self._file.read(size)
         except (FileNotFoundError, PermissionError):

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import cast
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
@@ -13,23 +13,21 @@ from pseudotrack import storage
 from pseudotrack.errors import BadVideo
 from pseudotrack.media import tiff
 from pseudotrack.media.decoding import Decoded, clean_frames
+from pseudotrack.media.excerpt import ListedTimes
 from pseudotrack.media.guarded_file import GuardedFile
 from pseudotrack.media.names import sequences
 from pseudotrack.media.opening import open_stream
 
 
-class Stills:
+class Stills(ListedTimes):
     """Numbered pictures shown at a fixed rate. `load` raises `BadVideo` for one that cannot be read."""
 
     pixel_aspect = None
 
     def __init__(self, load: Callable[[int], av.VideoFrame], count: int, fps: float) -> None:
         self._load, self._count = load, count
-        self.fps, self.duration = fps, count / fps
+        self.fps, self.duration, self._times = fps, count / fps, np.arange(count) / fps
         self.first = next((frame for _, frame in self.decode(0) if frame), None) or load(0)
-
-    def frame_times(self) -> np.ndarray:
-        return np.arange(self._count) / self.fps
 
     def decode(self, start: float) -> Iterator[Decoded]:
         for number in range(max(0, math.ceil(start * self.fps - 1e-3)), self._count):
@@ -40,7 +38,14 @@ class Stills:
             yield Decoded(number / self.fps, frame)
 
 
-def open_images(folder: str, pattern: str | None, fps: float) -> Stills:
+def open_stack(file: BinaryIO, fps: float, channel: int) -> Stills:
+    stack = tiff.Stack(file, channel)
+    if stack.is_volume:
+        raise BadVideo("not a video: Z slices at one time point; if they are frames, save them as frames")
+    return Stills(stack.frame, len(stack), fps)
+
+
+def open_images(folder: str, pattern: str | None, fps: float, channel: int) -> Stills:
     """The folder's sequence with this pattern, or its only one."""
     found = sequences(storage.listing(folder))
     if pattern is None and len(found) > 1:
@@ -48,18 +53,19 @@ def open_images(folder: str, pattern: str | None, fps: float) -> Stills:
     names = found.get(pattern or next(iter(found), ""))
     if not names:
         raise BadVideo("not found" if pattern else "not a video: a folder without numbered images")
-    return Stills(lambda number: _read_image(storage.join(folder, names[number])), len(names), fps)
+    return Stills(lambda number: _read_image(storage.join(folder, names[number]), channel), len(names), fps)
 
 
-def _read_image(url: str) -> av.VideoFrame:
+def _read_image(url: str, channel: int) -> av.VideoFrame:
     try:
         data = storage.read_bytes(url)
     except OSError:
         raise BadVideo("not found: an image is missing, or access to it is denied") from None
     if data.startswith(tiff.SIGNATURES):
-        if tiff.is_stack(io.BytesIO(data)):
+        stack = tiff.Stack(io.BytesIO(data), channel)
+        if len(stack) > 1:
             raise BadVideo("several videos: the folder holds TIFF stacks, so name one of them")
-        return tiff.first_page(io.BytesIO(data))
+        return stack.frame(0)
     stream = open_stream(GuardedFile(io.BytesIO(data)))
     with cast(av.container.InputContainer, stream.container) as image, suppress(av.FFmpegError):
         if frame := next(clean_frames(stream.codec_context, [next(image.demux(stream))]), None):

@@ -61,7 +61,8 @@ def check_settings(recipe: Recipe) -> None:
 def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     """Raises `BadVideo` with the reason if the video gives no clip, and `StorageError` if the store fails."""
     started = time.perf_counter()
-    with open_video(source.url, source.offset, source.size, recipe.clips.image_fps) as video:
+    clips = recipe.clips
+    with open_video(source.url, source.offset, source.size, clips.image_fps, clips.channel) as video:
         cutter = Cutter(video, source, recipe)
         prepared = Prepared(*cutter.cut(), cutter.seconds)
         if source.geometry:

@@ -29,10 +29,11 @@ def _public(found: re.Match[str]) -> str:
     scheme, _, rest = found[0].partition("://")
     while "@" in rest and not _starts_with_host(rest):
         rest = rest.partition("@")[2]
-    place, _, query = rest.partition("?")
+    place, mark, query = rest.partition("?")
     if scheme.lower() in ("http", "https"):
         return f"{scheme}://{_PARAMETER.split(place)[0]}"
-    return f"{scheme}://{place if '=' in query else rest}"  # a key in a bucket may hold a question mark
+    # A key in a bucket may hold a question mark.
+    return f"{scheme}://{place}{'' if '=' in query else mark + redact(query)}"
 
 
 def _starts_with_host(text: str) -> bool:

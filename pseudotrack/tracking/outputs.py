@@ -56,7 +56,9 @@ def write_csv(path: Path, tracks: Tracks, timestamps: np.ndarray) -> None:
             file.write("".join(line % (number, *row) for row in rows).replace("nan", ""))
 
 
-def write_overlay(path: Path, video: Video, tracks: Tracks, queries: np.ndarray, trail: int) -> None:
+def write_overlay(
+    path: Path, video: Video, tracks: Tracks, queries: np.ndarray, timestamps: np.ndarray, trail: int
+) -> None:
     with progress("Drawing", len(tracks.xy), "frames") as advance:
 
         def frames() -> Iterator[np.ndarray]:
@@ -64,7 +66,7 @@ def write_overlay(path: Path, video: Video, tracks: Tracks, queries: np.ndarray,
                 yield frame
                 advance()
 
-        write_video(path, overlay(frames(), tracks, queries, trail), video.fps)
+        write_video(path, overlay(frames(), tracks, queries, trail), video.fps, timestamps)
 
 
 def describe(out: storage.Url, frames: int, size: Size, points: int) -> dict[str, Any]:

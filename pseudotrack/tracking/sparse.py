@@ -63,7 +63,7 @@ def track_video(
             if path is None:
                 write_point_clouds(out, [tracks], _colours(frames, queries, video.size))
             elif suffix == ".mp4":
-                write_overlay(path, video, tracks, queries, trail)
+                write_overlay(path, video, tracks, queries, frames.timestamps, trail)
             elif suffix == ".csv":
                 write_csv(path, tracks, frames.timestamps)
             else:

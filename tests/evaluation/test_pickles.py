@@ -1,7 +1,9 @@
 import io
 import os
 import pickle
+import sys
 from collections import OrderedDict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,6 +33,14 @@ def test_plain_data_comes_back_as_it_was(protocol):
 def test_pickles_written_by_numpy_1_load():
     data = pickle.dumps(np.eye(2), 2).replace(b"numpy._core", b"numpy.core")
     np.testing.assert_array_equal(load(data), np.eye(2))
+
+
+def test_the_arrays_of_robotap_load_without_mediapy(monkeypatch):
+    video_array = type("_VideoArray", (np.ndarray,), {"__module__": "mediapy"})
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "mediapy", SimpleNamespace(_VideoArray=video_array))
+        data = pickle.dumps({"video": np.eye(2, dtype=np.uint8).view(video_array)})
+    np.testing.assert_array_equal(load(data)["video"], np.eye(2))
 
 
 def test_a_pickle_cannot_call_anything(tmp_path):

@@ -102,12 +102,7 @@ def test_a_photograph_is_turned_as_its_exif_says(tmp_path):
     assert difference(read_video(tmp_path), np.rot90(numbered(2), -1, axes=(1, 2))) < 6
 
 
-def test_a_hyperstack_and_a_huge_page_are_refused(tmp_path):
-    cv2.imwritemulti(str(tmp_path / "a.tif"), list(numbered(2, (8, 10))))
-    with (tmp_path / "a.tif").open("ab") as file:
-        file.write(b"ImageJ=1.54\nimages=2\nchannels=2\nframes=9\n\0")
-    with pytest.raises(BadVideo, match="hyperstack"):
-        read_video(tmp_path / "a.tif")
+def test_a_huge_page_is_refused(tmp_path):
     fields = b"".join(struct.pack("<HHII", tag, 4, 1, 30_000) for tag in (256, 257))
     (tmp_path / "b.tif").write_bytes(b"II*\0" + struct.pack("<IH", 8, 2) + fields + bytes(4))
     with pytest.raises(BadVideo, match="too large"):

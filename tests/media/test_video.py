@@ -8,6 +8,7 @@ import pytest
 
 from pseudotrack import storage
 from pseudotrack.errors import BadVideo, StorageError
+from pseudotrack.media.demuxer import Demuxer
 from pseudotrack.media.video import open_video, read_video
 from tests.footage import encode, number, numbered
 
@@ -43,6 +44,11 @@ def check_timeline(url, numbers, times):
             after = islice(video.frames(start=times[index] - 0.002), 3)
             assert [(seconds, number(frame)) for seconds, frame in after] == found[index : index + 3]
         assert not list(video.frames(start=times[-1] + 1))
+        for first in [0, len(times) - 1, *range(9, 14), 23]:
+            expected = found[first : first + 5]
+            for part in video.sliced(first, first + 5), video.between(round(times[first], 3), count=5):
+                shown = [(part.origin + seconds, number(frame)) for seconds, frame in part.frames()]
+                np.testing.assert_allclose(shown, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -67,6 +73,37 @@ def test_transport_streams_joined_end_to_end(tmp_path):
     halves = [encode(tmp_path / "half.ts", half).read_bytes() for half in (frames[:25], frames[25:])]
     (tmp_path / "both.ts").write_bytes(b"".join(halves))
     check_timeline(tmp_path / "both.ts", range(50), np.arange(50) / 25)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(None, 3), (-4, None), (5, -20), (28, 99), (9, 9), (40, None)])
+def test_a_range_of_frames_is_a_python_slice(tmp_path, start, stop):
+    path = encode(tmp_path / "a.mp4", numbered(30), options=OPEN_GOP)
+    np.testing.assert_array_equal(read_video(path, start=start, stop=stop), read_video(path)[start:stop])
+
+
+def test_a_part_is_a_video_of_its_own(tmp_path):
+    with open_video(encode(tmp_path / "a.mp4", numbered(40), fps=30, options=OPEN_GOP)) as video:
+        part = video.between(0.37, 0.67)  # frames 11 and 20, rounded up
+        assert [number(frame) for _, frame in part.frames()] == list(range(11, 20))
+        assert [number(frame) for _, frame in part.sliced(-2).frames()] == [18, 19]
+        assert number(next(part.frames(start=0.1))[1]) == 14
+        np.testing.assert_allclose([*part.frame_times(), part.duration], np.arange(10) / 30, atol=1e-6)
+        assert len({video.signature, part.signature, video.sliced(12, 21).signature}) == 3
+        with pytest.raises(BadVideo, match="no frame from 2 s on"):
+            video.between(2)
+
+
+def test_a_late_range_of_an_mp4_costs_only_its_own_frames(tmp_path, monkeypatch):
+    path = encode(tmp_path / "a.mp4", numbered(600, (16, 48)), options=OPEN_GOP)
+    read, packets = [], Demuxer.packets
+    monkeypatch.setattr(Demuxer, "packets", lambda self: (read.append(1) or each for each in packets(self)))
+    assert [number(frame) for frame in read_video(path, start=500, stop=503)] == [500, 501, 502]
+    assert len(read) < 200
+
+
+def test_a_bare_stream_has_the_rate_that_it_states(tmp_path):
+    with open_video(encode(tmp_path / "a.h264", numbered(20), fps=90)) as video:
+        assert (video.fps, video.duration) == pytest.approx((90, 20 / 90), rel=1e-3)
 
 
 def test_the_largest_stream_is_read_and_never_a_cover(tmp_path):

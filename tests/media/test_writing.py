@@ -26,6 +26,15 @@ def test_colours_frames_and_rate_survive(tmp_path, size, stored):
         assert video.fps == pytest.approx(29.97, abs=0.001)
 
 
+def test_frames_keep_their_own_times(tmp_path):
+    times = np.array([0, 0.04, 0.04, 0.5, 2])
+    write_video(tmp_path / "a.mp4", colour_bars((48, 64)), 25, times + 3)
+
+    with open_video(tmp_path / "a.mp4") as video, av.open(tmp_path / "a.mp4") as container:
+        np.testing.assert_allclose(video.frame_times(), times, atol=1e-4)
+        assert container.duration / av.time_base == pytest.approx(2.04)
+
+
 def test_a_browser_can_start_playing_it_before_it_has_loaded(tmp_path):
     write_video(tmp_path / "bars.mp4", colour_bars((48, 64)), 24)
 
