@@ -5,7 +5,8 @@ the frames passed in, with pixel centres on whole numbers. Sizes are (height, wi
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Tracks:
 
     def __getitem__(self, index: object) -> "Tracks":
         """Select frames and points as in NumPy: `tracks[::-1]`, `tracks[:, :10]`."""
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
         return Tracks(**{name: array[index] for name, array in arrays.items() if array is not None})
 
     @staticmethod
@@ -63,13 +64,25 @@ class VisibilityRule:
 
 @dataclass(frozen=True)
 class TrackerInfo:
-    """What must be known about a tracker to use its labels."""
+    """What must be known about a tracker to use its labels, and what it can do."""
 
     licence: str
     commercial_use: bool = True
     tracks_backwards: bool = True  # it answers for frames before the query
     trusts_occluded: bool = False  # its positions of hidden points are worth learning from
     rule: VisibilityRule = VisibilityRule()
+
+    # These say how to call it, so a dataset does not store them.
+    max_frames: int | None = field(default=None, compare=False)  # longer videos are tracked in windows
+    streams: bool = field(default=False, compare=False)  # it has `stream`
+    causal: bool = field(default=False, compare=False)  # `stream` answers as well as `track` does
+    takes_geometry: bool = field(default=False, compare=False)  # `track` has a `geometry` parameter
+    needs_geometry: bool = field(default=False, compare=False)  # and cannot do without it
+    uses_gpu: bool = field(default=False, compare=False)  # its constructor takes a `device`
+
+    def stored(self) -> dict[str, Any]:
+        values = asdict(self)
+        return {each.name: values[each.name] for each in fields(self) if each.compare}
 
 
 def rescale(xy: np.ndarray, source: Size, target: Size) -> np.ndarray:

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from pseudotrack.configs.fields import setting
+from pseudotrack.configs.fields import checked_positive, setting
 from pseudotrack.errors import UsageError
 from pseudotrack.storage import redact
 
@@ -28,8 +28,7 @@ class Teacher:
         for key in values.keys() - {"name", "tracker", "weights", "options", "share"}:
             raise UsageError(f"Unknown key {key!r} in {where}. Use name, tracker, weights, options or share.")
         teacher = cls(**{"tracker": values["name"], **values, "name": redact(values["name"])})
-        if not isinstance(teacher.share, int | float) or not 0 < teacher.share < float("inf"):
-            raise UsageError(f"The share of {where} must be a number above 0.")
+        checked_positive(f"The share of {where}", teacher.share)
         if not isinstance(teacher.tracker, str) or not isinstance(teacher.weights, str | os.PathLike | None):
             raise UsageError(f"The tracker and the weights of {where} must be text.")
         if not isinstance(teacher.options, dict) or {"name", "weights"} & teacher.options.keys():

@@ -1,7 +1,6 @@
 """Where things are in a dataset's folder, and what `dataset.json` says."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from pseudotrack import storage
@@ -58,7 +57,7 @@ def read_description(url: storage.Url) -> dict[str, Any]:
 
 
 def describe_teacher(tracker: str, info: TrackerInfo, weights_sha256: str | None) -> dict[str, Any]:
-    return {"tracker": tracker, **asdict(info), "weights_sha256": weights_sha256}
+    return {"tracker": tracker, **info.stored(), "weights_sha256": weights_sha256}
 
 
 def teacher_infos(description: dict[str, Any]) -> dict[str, TrackerInfo]:

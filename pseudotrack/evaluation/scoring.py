@@ -14,7 +14,7 @@ from pseudotrack.evaluation.comparison import VideoScores, against_the_first
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.geometry import Geometry
 from pseudotrack.storage import Url
-from pseudotrack.teachers.lifting import track_with_geometry
+from pseudotrack.teachers import reverse
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks, rescale
 
@@ -84,17 +84,10 @@ def track_both_ways(
     tracker: Tracker, frames: np.ndarray, queries: np.ndarray, geometry: Geometry | None = None
 ) -> Tracks:
     """A tracker that only runs forwards is also run in reverse, for the frames before each query."""
-    forward = track_with_geometry(tracker, frames, queries, geometry)
-    earlier = np.arange(len(frames))[:, None] < queries[:, 0]
-    if tracker.info.tracks_backwards or not earlier.any():
-        return forward
-    mirrored = np.column_stack([len(frames) - 1 - queries[:, 0], queries[:, 1:]])
-    cameras = None if geometry is None else geometry[::-1]
-    back = track_with_geometry(tracker, frames[::-1].copy(), mirrored, cameras)[::-1]
-    joined = {name: array.copy() for name, array in vars(forward).items() if array is not None}
-    for name, array in joined.items():
-        array[earlier] = getattr(back, name)[earlier]
-    return Tracks(**joined)
+    track = reverse.slice_tracker(tracker, frames, geometry)
+    if tracker.info.tracks_backwards:
+        return track(np.s_[:], queries)
+    return reverse.track_both_ways(track, queries, len(frames) - 1)
 
 
 def _labelled(video: AnnotatedVideo) -> np.ndarray:

@@ -10,7 +10,6 @@ import torch
 
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.layers import StaysFloat32, compile_parts
-from pseudotrack.networks.strassen import StrassenLinear
 from pseudotrack.networks.winograd import WinogradConv
 
 Network = TypeVar("Network", bound=torch.nn.Module)
@@ -89,7 +88,6 @@ def freeze(network: Network, device: torch.device, dtype: torch.dtype, compile: 
 def _use_fewer_multiplications(network: torch.nn.Module) -> None:
     """Replace the layers that gain by it. Tensor names do not change."""
     for name, layer in network.named_children():
-        for cheaper in (WinogradConv, StrassenLinear):
-            if cheaper.gains(layer):
-                setattr(network, name, cheaper(layer))  # type: ignore[arg-type]
+        if WinogradConv.gains(layer):
+            setattr(network, name, WinogradConv(layer))  # type: ignore[arg-type]
         _use_fewer_multiplications(layer)

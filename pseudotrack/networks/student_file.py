@@ -84,18 +84,15 @@ def _class_of(name: str, expected: type[StudentNetwork] | None, path: Path) -> t
 
 
 def _build(described: dict, network_class: type[StudentNetwork]) -> tuple[StudentNetwork, StudentCard]:
-    values = {
+    values: dict = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in dict(described["sizes"]).items()
     }
     height, width = map(int, described["resolution"])
     ours = network_class.architecture in BUILT_IN
-    unfit = (
-        values.get("layers", 0) > _MAX_LAYERS or values.get("width", 0) % values.get("heads", 1)
-        if ours
-        else 0
-    )
-    if unfit or max(height, width) > _MAX_SIDE:
+    if max(height, width) > _MAX_SIDE or (
+        ours and (values.get("layers", 0) > _MAX_LAYERS or values.get("width", 0) % values.get("heads", 1))
+    ):
         raise ValueError("sizes out of range")
     config = type(network_class.named_size())(**values)
     # A user's network may compute tensors that are not stored, and those cannot be left on the meta device.

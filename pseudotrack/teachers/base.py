@@ -16,7 +16,10 @@ Resolution = Size | Literal["native"]
 
 class BaseTracker(ABC):
     info: TrackerInfo
-    max_frames: int | None = None  # longer videos are tracked in overlapping windows
+
+    @property
+    def max_frames(self) -> int | None:
+        return self.info.max_frames
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} tracker, {self.info.licence}>"

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pseudotrack.configs.fields import checked_choice, checked_count
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.checkpoints import read_tensors
 from pseudotrack.networks.cowtracker.checkpoint import load_cowtracker
@@ -21,7 +22,7 @@ from pseudotrack.networks.layers import resize_frames
 from pseudotrack.networks.precision import exact_float32
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import Resolution, checked_inputs, checked_resolution, working_size
-from pseudotrack.teachers.neural import NeuralTracker, checked_choice, checked_count
+from pseudotrack.teachers.neural import NeuralTracker
 from pseudotrack.teachers.weights import OfficialWeights
 from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule
 
@@ -34,6 +35,7 @@ class CowTracker(NeuralTracker):
         commercial_use=False,
         trusts_occluded=True,
         rule=VisibilityRule(0.6, times_confidence=True),
+        uses_gpu=True,
     )
     official_weights = OfficialWeights("hf://facebook/cowtracker/cowtracker_model.pth")
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pseudotrack.geometry import Geometry
-from pseudotrack.teachers.lifting import track_with_geometry
-from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.protocol import Tracker, declared_info
+from pseudotrack.teachers.reverse import slice_tracker, track_reversed
 from pseudotrack.tracks import Tracks, inside
 
 
@@ -29,14 +29,12 @@ def cycle_error(
         return errors
 
     own, far = own[points], distance.argmax(axis=0)[points]
-    far_xy = tracks.xy[far, points]
-    geometry = geometry if getattr(tracker, "needs_geometry", False) else None
-    if not tracker.info.tracks_backwards:
-        frames, own, far = np.ascontiguousarray(frames[::-1]), len(frames) - 1 - own, len(frames) - 1 - far
-        geometry = None if geometry is None else geometry[::-1]
-    returned = track_with_geometry(
-        tracker, frames, np.column_stack([far, far_xy]).astype(np.float32), geometry
-    )
+    back = np.column_stack([far, tracks.xy[far, points]])
+    track = slice_tracker(tracker, frames, geometry if declared_info(tracker).needs_geometry else None)
+    if tracker.info.tracks_backwards:
+        returned = track(np.s_[:], back)
+    else:
+        returned = track_reversed(track, back, len(frames) - 1)
     home = returned[own, np.arange(len(points))]
     errors[points] = np.where(home.valid, np.linalg.norm(home.xy - queries[points, 1:], axis=-1), np.nan)
     return errors

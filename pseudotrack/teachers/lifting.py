@@ -4,13 +4,13 @@ Trackers like corners, and corners lie on depth edges, where half a pixel of err
 So each point is walked outward from its query, and reads the surface on which it was last seen.
 """
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pseudotrack.geometry import SAME_SURFACE, Geometry
+from pseudotrack.teachers.protocol import declared_info
 from pseudotrack.tracks import Tracks
 
 _PATCH = np.stack(np.meshgrid(np.arange(-1, 3), np.arange(-1, 3)), -1).reshape(-1, 2)  # 4 x 4, as x, y
@@ -29,7 +29,7 @@ def track_with_geometry(
     if geometry is None:
         return tracker.track(frames, queries)
     geometry.check_fits(frames)
-    options = {"geometry": geometry} if "geometry" in inspect.signature(tracker.track).parameters else {}
+    options = {"geometry": geometry} if declared_info(tracker).takes_geometry else {}
     tracks = tracker.track(frames, queries, **options)
     if tracks.xyz is None:
         return lift(tracks, queries, geometry)

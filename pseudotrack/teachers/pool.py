@@ -1,6 +1,5 @@
 """The recipe's teachers: checked once before a job, loaded once per worker, drawn at random per clip."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +12,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.consensus.fusion import Consensus
-from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.protocol import Tracker, declared_info
 from pseudotrack.teachers.registry import BUILT_IN, load_tracker, resolve
 from pseudotrack.teachers.weights import fetch_weights, file_sha256
 from pseudotrack.tracks import TrackerInfo, VisibilityRule
@@ -111,7 +110,7 @@ def _check(teacher: Teacher) -> CheckedTeacher:
         weights=weights,
         weights_sha256=file_sha256(weights) if weights else None,
         gpu_gain=_gpu_gain(teacher, tracker, weights),
-        needs_geometry=getattr(tracker, "needs_geometry", False),
+        needs_geometry=declared_info(tracker).needs_geometry,
     )
 
 
@@ -123,7 +122,7 @@ def _gpu_gain(teacher: Teacher, tracker: Tracker, weights: Path | None) -> GpuGa
         return _joint_gain(
             [_gpu_gain(entry, member, getattr(member, "weights_path", None)) for entry, member in members]
         )
-    if "device" not in inspect.signature(type(tracker)).parameters:
+    if not declared_info(tracker).uses_gpu:
         return GpuGain.NONE
     return GpuGain.SMALL if weights and weights.stat().st_size <= _SMALL_NETWORK_BYTES else GpuGain.LARGE
 

@@ -4,10 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pseudotrack.geometry import Geometry
+from pseudotrack.teachers.lifting import track_with_geometry
+from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks
 
 # Tracks queries (N, 3) through a slice of the video's frames. Their t counts within the slice.
 SliceTracker = Callable[[slice, np.ndarray], Tracks]
+
+
+def slice_tracker(tracker: Tracker, frames: np.ndarray, geometry: Geometry | None = None) -> SliceTracker:
+    def track(part: slice, queries: np.ndarray) -> Tracks:
+        shown, queries = np.ascontiguousarray(frames[part]), queries.astype(np.float32)
+        if geometry is None:
+            return tracker.track(shown, queries)
+        return track_with_geometry(tracker, shown, queries, geometry[part])
+
+    return track
 
 
 def track_reversed(track: SliceTracker, queries: np.ndarray, last: int) -> Tracks:

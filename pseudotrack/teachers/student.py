@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pseudotrack.configs.fields import checked_choice, checked_count, checked_switch
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.base import StudentNetwork, StudentSpec
 from pseudotrack.networks.checkpoints import read_tensors
@@ -24,7 +25,7 @@ from pseudotrack.seeds import generator
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import Resolution, checked_inputs, checked_resolution, working_size
 from pseudotrack.teachers.framing import Framing
-from pseudotrack.teachers.neural import NeuralTracker, checked_choice, checked_count, checked_switch
+from pseudotrack.teachers.neural import NeuralTracker
 from pseudotrack.teachers.reverse import SliceTracker, track_both_ways
 from pseudotrack.tracks import Size, TrackerInfo, Tracks
 
@@ -114,13 +115,16 @@ class StudentTracker(NeuralTracker):
         self.network, self.spec = network, spec
         self.resolution = checked_resolution(resolution or card.resolution)
         self._reverses = spec.causal if spec.reversed_pass is None else spec.reversed_pass
-        self.max_frames = spec.max_frames
         self.info = TrackerInfo(
             card.licence,
             card.commercial_use,
             tracks_backwards=self._reverses or not spec.causal,
             trusts_occluded=spec.trusts_occluded,
             rule=spec.rule,
+            max_frames=spec.max_frames,
+            streams=spec.streams,
+            causal=spec.causal,
+            uses_gpu=True,
         )
 
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:

@@ -1,18 +1,16 @@
 """TAPIR and BootsTAPIR as trackers. They answer for all frames at once and need no support points."""
 
-import math
-
 import numpy as np
 import torch
 
-from pseudotrack.errors import UsageError
+from pseudotrack.configs.fields import checked_count, checked_positive
 from pseudotrack.networks.checkpoints import read_tensors
 from pseudotrack.networks.precision import exact_float32, freeze
 from pseudotrack.networks.tapir.checkpoint import load_tapir
 from pseudotrack.networks.tapir.model import BOOTSTAPIR, TAPIR, TRAINING_SIDE
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import Resolution, checked_resolution, working_size
-from pseudotrack.teachers.neural import NeuralTracker, checked_count
+from pseudotrack.teachers.neural import NeuralTracker
 from pseudotrack.teachers.weights import OfficialWeights
 from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule
 
@@ -21,9 +19,10 @@ _OFFICIAL_FOLDER = "https://storage.googleapis.com/dm-tapnet"
 
 
 class Tapir(NeuralTracker):
-    info = TrackerInfo("Apache-2.0", rule=VisibilityRule(0.5, times_confidence=True))
+    info = TrackerInfo(
+        "Apache-2.0", rule=VisibilityRule(0.5, times_confidence=True), max_frames=250, uses_gpu=True
+    )
     official_weights = OfficialWeights(f"{_OFFICIAL_FOLDER}/tapir_checkpoint_panning.pt")
-    max_frames = 250  # the longest videos of TAP-Vid; each frame's maps take 3 MB
     variant = TAPIR
 
     def __init__(
@@ -43,8 +42,7 @@ class Tapir(NeuralTracker):
         """
         self.iterations = checked_count("iterations", iterations)
         self.resolution = checked_resolution(resolution, least=_LEAST_SIDE)
-        if not isinstance(softmax_temperature, int | float) or not 0 < softmax_temperature < math.inf:
-            raise UsageError(f"softmax_temperature must be a number above 0, not {softmax_temperature!r}.")
+        checked_positive("softmax_temperature", softmax_temperature)
         super().__init__(weights, device, precision, compile)
         self.network = load_tapir(read_tensors(self.weights_path), self.variant, softmax_temperature)
         self._frozen(self.network.backbone)

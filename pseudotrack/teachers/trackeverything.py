@@ -1,11 +1,11 @@
 """TrackEverything as a teacher: 3D tracks from depth and cameras, for queries or for every cell."""
 
 from collections.abc import Callable, Iterator
-from typing import ClassVar
 
 import numpy as np
 import torch
 
+from pseudotrack.configs.fields import checked_choice, checked_count
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.networks.precision import exact_float32
@@ -21,7 +21,7 @@ from pseudotrack.networks.trackeverything.weights import load_network
 from pseudotrack.networks.trackeverything.window import Window
 from pseudotrack.storage import Url
 from pseudotrack.teachers.base import Resolution, checked_inputs, checked_resolution, working_size
-from pseudotrack.teachers.neural import NeuralTracker, checked_choice, checked_count
+from pseudotrack.teachers.neural import NeuralTracker
 from pseudotrack.teachers.weights import OfficialWeights
 from pseudotrack.tracks import TrackerInfo, Tracks, rescale
 
@@ -37,9 +37,11 @@ class TrackEverything(NeuralTracker):
         commercial_use=False,
         tracks_backwards=False,
         trusts_occluded=True,
+        takes_geometry=True,
+        needs_geometry=True,
+        uses_gpu=True,
     )
     official_weights = OfficialWeights("hf://katefgroup/TrackEverything/model.pth")
-    needs_geometry: ClassVar[bool] = True
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.progress import progress
 from pseudotrack.teachers.images import size_within
 from pseudotrack.teachers.lifting import track_with_geometry
+from pseudotrack.teachers.protocol import declared_info
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.teachers.windows import track_in_windows
 from pseudotrack.tracking.inputs import Points, checked_queries, opened, read_queries
@@ -82,7 +83,7 @@ def _decoded_size(size: Size, resolution: Any) -> Size:
 
 def _window_length(tracker: Any, size: Size) -> int:
     length = int(np.clip(_WINDOW_BYTES // (3 * size[0] * size[1]), *_WINDOW_FRAMES))
-    return min(length, getattr(tracker, "max_frames", None) or length)
+    return min(length, declared_info(tracker).max_frames or length)
 
 
 def _follow(
@@ -100,7 +101,7 @@ def _follow(
         xy = rescale(tracks.xy, frames.size, size)
         xy[queries[:, 0].astype(int), np.arange(len(queries))] = queries[:, 1:]
         return replace(tracks, xy=xy)
-    is_online = hasattr(tracker, "spec") and tracker.spec.streams and tracker.spec.causal
+    is_online = tracker.info.streams and tracker.info.causal
     if is_online and len(frames) > length and depth is None and not queries[:, 0].any():
         return _streamed(tracker, frames, queries)
     return _windowed(tracker, frames, depth, queries, length)
@@ -111,9 +112,9 @@ def _streamed(tracker: Any, frames: NumberedFrames, queries: np.ndarray) -> Trac
     parts = []
     with progress("Tracking", len(frames), "frames") as advance:
         for part in tracker.stream(map(frames.one, range(len(frames))), queries):
-            parts.append((part.xy, part.visibility, part.confidence, part.visible, part.valid))
+            parts.append(part)
             advance(len(part.xy))
-    return Tracks(*map(np.concatenate, zip(*parts, strict=True)))
+    return Tracks.concatenate(parts)
 
 
 def _windowed(

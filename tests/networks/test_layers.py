@@ -9,7 +9,6 @@ from torch import nn
 
 from pseudotrack.networks.layers import blockwise, resize_frames, tanh_gelu
 from pseudotrack.networks.precision import freeze
-from pseudotrack.networks.strassen import StrassenLinear
 from pseudotrack.networks.winograd import WinogradConv
 
 
@@ -66,20 +65,3 @@ def test_only_plain_wide_convolutions_are_replaced_and_names_stay(other):
 
     assert (type(network[0][0]), type(network[1])) == (WinogradConv, nn.Conv2d)
     assert list(network.state_dict()) == names
-
-
-@given(st.integers(1, 3), st.integers(170, 600), st.integers(1, 9), st.integers(1, 9))
-def test_strassen_equals_the_direct_product(groups, rows, half_inputs, half_outputs):
-    torch.manual_seed(0)
-    direct, tokens = (
-        nn.Linear(2 * half_inputs, 2 * half_outputs),
-        torch.randn(rows, groups, 2 * half_inputs).transpose(0, 1),
-    )
-    with torch.no_grad():
-        torch.testing.assert_close(StrassenLinear(direct)(tokens), direct(tokens), atol=1e-5, rtol=0)
-
-
-def test_a_frozen_linear_layer_follows_a_callers_autocast():
-    direct, tokens = nn.Linear(512, 512).requires_grad_(False), torch.randn(512, 512).bfloat16()
-    with torch.autocast("cpu"):
-        torch.testing.assert_close(StrassenLinear(direct)(tokens), direct(tokens))

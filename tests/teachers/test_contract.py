@@ -49,7 +49,7 @@ def clip(count, height=HEIGHT, width=WIDTH):
 def checked_tracks(tracker, frames, queries):
     count, height, width, _ = frames.shape
     extra = {}
-    if getattr(tracker, "needs_geometry", False):
+    if tracker.info.needs_geometry:
         intrinsics = [[width, 0, width / 2], [0, width, height / 2], [0, 0, 1]]
         extra["geometry"] = Geometry(np.full((count, height, width), 2.0), intrinsics, np.eye(4))
 

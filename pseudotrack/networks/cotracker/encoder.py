@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from pseudotrack.networks.cotracker.config import LEVELS, STRIDE, CoTrackerConfig
 from pseudotrack.networks.initial import normal
 from pseudotrack.networks.layers import Compilable, is_eager_on_cpu
-from pseudotrack.networks.winograd import convolve
 
 _EPSILON = 1e-5
 
@@ -34,7 +33,7 @@ class Encoder(Compilable):
         for stage in self.stages:
             maps = stage(maps)
             resized.append(_resize(maps, size))
-        maps = self.project(_instance_norm(convolve(self.fuse, torch.cat(resized, 1))).relu_())
+        maps = self.project(_instance_norm(self.fuse(torch.cat(resized, 1))).relu_())
         cells = maps.permute(0, 3, 2, 1).contiguous()
         levels = [F.normalize(cells, dim=-1, eps=1e-6).to(images.dtype) if self.unit_length else cells]
         for _ in range(LEVELS - 1):
@@ -50,8 +49,8 @@ class _Unit(nn.Module):
         self.shortcut = _convolution(inputs, width, 1, stride) if stride > 1 else None
 
     def forward(self, maps: Tensor) -> Tensor:
-        branch = _instance_norm(convolve(self.first, maps)).relu_()
-        branch = _instance_norm(convolve(self.second, branch)).relu_()
+        branch = _instance_norm(self.first(maps)).relu_()
+        branch = _instance_norm(self.second(branch)).relu_()
         if self.shortcut is None:
             return maps + branch  # the official ReLU after this sum is idle: neither term is negative
         return (_instance_norm(self.shortcut(maps)) + branch).relu_()
