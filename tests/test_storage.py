@@ -73,6 +73,14 @@ def test_publishing_never_replaces_and_a_stamp_follows_the_content(folder):
     assert storage.read_bytes(url, 1, 4) == b"eco" and storage.stamp(storage.info(url)) != stamp
 
 
+def test_a_staged_file_can_be_create_only(folder):
+    with storage.staged(f"{folder}/a", create_only=True) as path:
+        path.write_bytes(b"first")
+    with pytest.raises(FileExistsError), storage.staged(f"{folder}/a", create_only=True) as path:
+        path.write_bytes(b"other")
+    assert storage.read_bytes(f"{folder}/a") == b"first" and list(storage.listing(folder)) == ["a"]
+
+
 def test_a_ranged_view_is_a_file_of_its_own(folder):
     storage.write_bytes(f"{folder}/a", b"0123456789")
     view = storage.open_ranged(f"{folder}/a", 2, 5)

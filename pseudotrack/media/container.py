@@ -1,22 +1,16 @@
 """A video file's frames with their times, from any time on."""
 
-import heapq
 from collections.abc import Iterator
-from itertools import chain, dropwhile, islice
-from typing import Any, BinaryIO, TypeVar, cast
+from itertools import chain, islice
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
 
 from pseudotrack.errors import BadVideo
-from pseudotrack.media.damage import Packets
 from pseudotrack.media.decoding import TOLERANCE, Decoded, clean_frames, deinterlaced
 from pseudotrack.media.demuxer import LONGEST_REORDERING, Demuxer, ever_earlier
-
-Item = TypeVar("Item")
-
-# These have packets that give no frame.
-_SKIPPING_CODECS = ("mpeg4", "theora", "vc1", "vp8", "vp9", "wmv3")
+from pseudotrack.media.numbering import Numbering, Times
 
 
 class Container:
@@ -29,6 +23,7 @@ class Container:
         self._cursor: Iterator[Decoded] = iter(())
         self._interlaced = False
         self._rewind()
+        self._numbering = Numbering(demuxer, self._stamp_at(0))
         if self._latest is None:
             raise BadVideo(
                 "cut off: no frame is complete" if demuxer.is_empty else "damaged: no frame can be decoded"
@@ -57,59 +52,31 @@ class Container:
         return stamps[stamps >= 0] * self._demuxer.tick
 
     def times_from_number(self, number: int) -> Iterator[float]:
-        if not self._has_a_packet_a_frame():
-            return islice(self._decoded_times(0), number, None)
-        demuxer, self._latest = self._demuxer, None
-        index = demuxer.indexed_stamps() if number and demuxer.first == self._stamp_at(0) else None
-        if index is not None and number < len(index):
-            for seconds in ever_earlier((index[number] - index[0]) * demuxer.tick):
-                key, packets = self._from_key_frame(seconds)
-                if key is None or key.dts not in index:
-                    continue
-                # Frames that are shown before a key frame may be stored after it, so it is the landmark.
-                head = list(islice(packets, LONGEST_REORDERING + 1))
-                leading = sum(stamp < key.pts for stamp in demuxer.stamps(head))
-                ahead = number - int(np.searchsorted(index, key.dts)) - leading
-                if ahead >= 0:
-                    return islice(self._packet_times(chain(head, packets)), leading + ahead, None)
-        demuxer.rewind()
-        return islice(self._packet_times(demuxer.packets()), number, None)
+        first, times = self._numbering.near_number(number) if self._by_packets() else (0, self._times(0))
+        return islice(_up_to_damage(times), number - first, None)
 
     def times_from(self, start: float) -> Iterator[float]:
-        if not self._has_a_packet_a_frame():
-            return self._decoded_times(start)
-        demuxer, self._latest = self._demuxer, None
-        for seconds in ever_earlier(min(start, self.duration)):
-            key, packets = self._from_key_frame(seconds)
-            if key is not None and key.pts <= self._stamp_at(start):
-                break
-        else:
-            demuxer.rewind()
-            packets = demuxer.packets()
-        return dropwhile(lambda seconds: seconds < start - TOLERANCE, self._packet_times(packets))
+        times = self._numbering.times_around(start) if self._by_packets() else self._times(start)
+        return (seconds for seconds in times if seconds is not None and seconds >= start - TOLERANCE)
 
-    def _has_a_packet_a_frame(self) -> bool:
-        """And bears its time. Otherwise only decoding can number the frames."""
-        codec = self._demuxer.stream.codec_context
-        is_reordered = self._demuxer.by_dts and codec.has_b_frames
-        return not (is_reordered or self._interlaced or codec.name in _SKIPPING_CODECS)
+    def numbered_times(self, start: float) -> tuple[int, Iterator[float]]:
+        first, times = self._numbering.near_time(start) if self._by_packets() else (0, self._times(0))
+        return first, (seconds for seconds in times if seconds is not None)
 
-    def _from_key_frame(self, seconds: float) -> tuple[Any, Packets]:
-        """A key frame's packet near this time, or None, and the packets from it on."""
-        packets = self._demuxer.packets() if self._demuxer.jump(self._stamp_at(seconds)) else iter(())
-        key = next((packet for packet in packets if packet and packet.is_keyframe), None)
-        return None if key is None or key.pts is None else key, chain([key], packets)
+    def digest(self, start: float, end: float) -> str:
+        self._latest = None
+        return self._numbering.digest(start + TOLERANCE, end + TOLERANCE)
 
-    def _packet_times(self, packets: Packets) -> Iterator[float]:
-        """What `decode` will say of these packets' frames."""
-        origin, previous = self._stamp_at(0), -1.0
-        for stamp in _in_order(self._demuxer.stamps(_numberable(packets))):
-            if stamp >= origin:
-                seconds = (stamp - origin) * self._demuxer.tick
-                yield (previous := seconds if seconds > previous else previous + 1 / self.fps / 100)
+    def _by_packets(self) -> bool:
+        """Whether the packets can number the frames. If so, they are about to be read."""
+        # Each field of an interlaced frame may have a packet of its own.
+        if self.first.interlaced_frame or self._interlaced or not self._numbering.is_exact:
+            return False
+        self._latest = None
+        return True
 
-    def _decoded_times(self, start: float) -> Iterator[float]:
-        return _numberable(seconds if frame else None for seconds, frame in self.decode(start))
+    def _times(self, start: float) -> Times:
+        return (seconds if frame else None for seconds, frame in self.decode(start))
 
     def _can_read_on_to(self, start: float) -> bool:
         if self._latest is None or self._latest.seconds > start + TOLERANCE:
@@ -161,20 +128,13 @@ class Container:
         return (demuxer.first if demuxer.by_dts else self._origin or 0) + round(seconds / demuxer.tick)
 
 
-def _in_order(stamps: Iterator[int]) -> Iterator[int]:
-    waiting = sorted(islice(stamps, LONGEST_REORDERING))
-    for stamp in stamps:
-        yield heapq.heappushpop(waiting, stamp)
-    yield from sorted(waiting)
-
-
-def _numberable(items: Iterator[Item | None]) -> Iterator[Item]:
-    """Up to a damaged end. After damage elsewhere, nothing can be counted."""
+def _up_to_damage(times: Times) -> Iterator[float]:
+    """A damaged end is left out. After damage elsewhere, nothing can be counted."""
     is_damaged = False
-    for item in items:
-        if item is None:
+    for seconds in times:
+        if seconds is None:
             is_damaged = True
         elif is_damaged:
             raise BadVideo("damaged: frames are lost, so those after them cannot be numbered")
         else:
-            yield item
+            yield seconds

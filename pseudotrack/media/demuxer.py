@@ -31,7 +31,7 @@ class Demuxer:
         self._skip_to = 0
         self._key_stamps: list[int] = []
         # A file without a clock to trust gets ours, which counts packets from the start.
-        self._counted = not self._has_one_clock()
+        self.is_counted = not self._has_one_clock()
 
         decodable = dropwhile(lambda packet: not packet.is_keyframe, filter(None, self.packets()))
         head = list(islice(decodable, LONGEST_REORDERING))
@@ -39,7 +39,7 @@ class Demuxer:
         self.checksum = zlib.crc32(b"".join(map(bytes, head)), self._container.size or 0)
         # Some files stamp their packets in the order of decoding, whatever the order of display.
         same_order = self.stream.codec_context.has_b_frames and all(p.pts == p.dts for p in head)
-        self.by_dts = bool(self._counted or same_order or self._format.name in ("avi", "asf"))
+        self.by_dts = bool(self.is_counted or same_order or self._format.name in ("avi", "asf"))
         stamps = np.unique(list(self.stamps(head)))
         self.first = int(stamps[0]) if len(stamps) else 0
         usual_gap = float(np.median(np.diff(stamps))) * self.tick if len(stamps) > 1 else 0
@@ -58,37 +58,29 @@ class Demuxer:
 
     def jump(self, stamp: int) -> bool:
         """Go to about the last key frame before this stamp. False if the file would not."""
-        if not self._counted:
+        if not self.is_counted:
             return self._seek(stamp)
         self.rewind()
         self._skip_to = [0, *self._key_stamps][bisect_right(self._key_stamps, stamp)]
         return True
 
     def has_key_frame_between(self, stamp: int, later: int) -> bool:
-        if self._counted:
+        if self.is_counted:
             return bisect_right(self._key_stamps, stamp) != bisect_right(self._key_stamps, later)
         here, there = map(self.stream.index_entries.search_timestamp, (stamp, later))
         return here != there or (later - stamp) * self.tick > _LONGEST_GOP
 
-    def indexed_stamps(self) -> np.ndarray | None:
-        """The dts of each packet that is shown, from an index that lists them all, as an MP4's does."""
-        entries = self.stream.index_entries
-        if "mp4" not in self._format.name or not 0 < len(entries) <= self.stream.frames:
-            return None
-        stamps = np.array([entry.timestamp for entry in entries if not entry.is_discard])
-        return stamps if entries[0].is_keyframe and (np.diff(stamps) > 0).all() else None
-
     def packets(self) -> Packets:
         """From the last jump or rewind on."""
         source = screened(self._demux(), self._container)
-        if not self._counted:
+        if not self.is_counted:
             return source
         if not self._skip_to:
             return self._count(source)
         return dropwhile(lambda packet: not packet or (packet.dts or 0) < self._skip_to, self._count(source))
 
     def stamps(self, packets: Iterable[av.Packet | None]) -> Iterator[int]:
-        shown = (packet for packet in packets if packet and not packet.is_discard)
+        shown = (packet for packet in packets if packet and not (packet.is_discard or _is_hidden(packet)))
         return (stamp for p in shown if (stamp := p.dts if self.by_dts else p.pts) is not None)
 
     @property
@@ -142,7 +134,7 @@ class Demuxer:
         return all(earlier <= later for earlier, later in pairwise(clock))
 
     def _last_stamp(self) -> int:
-        claimed = 0 if self._counted else (self._container.duration or 0) / av.time_base
+        claimed = 0 if self.is_counted else (self._container.duration or 0) / av.time_base
         for seconds in ever_earlier(claimed):
             if self._seek(self.first + round(seconds / self.tick)):
                 last = self._scan()
@@ -160,6 +152,19 @@ class Demuxer:
                 if packet.is_keyframe:
                     self._key_stamps.append(stamp)
         return max(stamps) if self._key_stamps or len(stamps) > LONGEST_REORDERING else None
+
+
+def _is_hidden(packet: av.Packet) -> bool:
+    """VP8 and VP9 may store a frame only for others to lean on. The first byte of its header says so."""
+    codec = packet.stream.codec_context.name
+    if codec not in ("vp8", "vp9"):
+        return False
+    first, last = memoryview(packet)[0], memoryview(packet)[-1]
+    if codec == "vp8":
+        return not first & 0x10
+    show_bits = 0b0101 if first & 0x30 == 0x30 else 0b1010  # profile 3 has one more bit before them
+    is_superframe = last & 0xE0 == 0xC0  # which ends with a frame that is shown
+    return not (first & show_bits or is_superframe)
 
 
 def ever_earlier(seconds: float) -> Iterator[float]:

@@ -28,6 +28,12 @@ class Reader(Protocol):
     def times_from(self, start: float) -> Iterator[float]:
         """The same, from the first frame at or after this time."""
 
+    def numbered_times(self, start: float) -> tuple[int, Iterator[float]]:
+        """The number of some frame that is no later than this time, and the times from it on."""
+
+    def digest(self, start: float, end: float) -> str:
+        """An MD5 of what the frames from one time to the other, both included, are made from."""
+
 
 class ListedTimes:
     """For a reader that knows all its times at no cost."""
@@ -43,6 +49,10 @@ class ListedTimes:
     def times_from(self, start: float) -> Iterator[float]:
         return self.times_from_number(int(np.searchsorted(self._times, start - TOLERANCE)))
 
+    def numbered_times(self, start: float) -> tuple[int, Iterator[float]]:
+        first = max(0, int(np.searchsorted(self._times, start)) - 1)
+        return first, self.times_from_number(first)
+
 
 class Excerpt(ListedTimes):
     def __init__(self, whole: Reader, times: np.ndarray) -> None:
@@ -53,6 +63,9 @@ class Excerpt(ListedTimes):
         if first is None:
             raise BadVideo(f"damaged: the frames from {self.origin:.2f} s on cannot be decoded")
         self.first: av.VideoFrame = first
+
+    def digest(self, start: float, end: float) -> str:
+        return self._whole.digest(self.origin + start, self.origin + end)
 
     def decode(self, start: float) -> Iterator[Decoded]:
         due = next(self.times_from(start), None)

@@ -1,9 +1,11 @@
 """Laboratory footage: a folder of numbered images, or the pages of a TIFF stack."""
 
+import hashlib
 import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import BinaryIO, cast
 
 import av
@@ -12,7 +14,7 @@ import numpy as np
 from pseudotrack import storage
 from pseudotrack.errors import BadVideo
 from pseudotrack.media import tiff
-from pseudotrack.media.decoding import Decoded, clean_frames
+from pseudotrack.media.decoding import TOLERANCE, Decoded, clean_frames
 from pseudotrack.media.excerpt import ListedTimes
 from pseudotrack.media.guarded_file import GuardedFile
 from pseudotrack.media.names import sequences
@@ -28,6 +30,12 @@ class Stills(ListedTimes):
         self._load, self._count = load, count
         self.fps, self.duration, self._times = fps, count / fps, np.arange(count) / fps
         self.first = next((frame for _, frame in self.decode(0) if frame), None) or load(0)
+
+    def digest(self, start: float, end: float) -> str:
+        hashed = hashlib.md5(usedforsecurity=False)
+        for _, frame in takewhile(lambda each: each.seconds <= end + TOLERANCE, self.decode(start)):
+            hashed.update(frame.to_ndarray(format="rgb48le").tobytes() if frame else b"")
+        return hashed.hexdigest()
 
     def decode(self, start: float) -> Iterator[Decoded]:
         for number in range(max(0, math.ceil(start * self.fps - 1e-3)), self._count):

@@ -1,7 +1,8 @@
 """The one reader of footage: video files, folders of numbered images and TIFF stacks."""
 
+import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from itertools import islice, takewhile
@@ -48,11 +49,31 @@ class Video:
         """Eight hex digits from how the video begins and how long it is, and not from its name or date."""
         reader = self._reader
         if self._whole:
-            part = f"{self._whole.signature} {self.origin:.4f} {len(reader.frame_times())}"
-            return f"{zlib.crc32(part.encode()):08x}"
+            return self.digest[:8]
         if isinstance(reader, Container):  # its packets, since decoders round differently on other processors
             return f"{reader.checksum:08x}"
         return f"{zlib.crc32(self.rgb(reader.first).data, len(reader.frame_times())):08x}"
+
+    @cached_property
+    def digest(self) -> str:
+        """An MD5 of all that its frames are decoded from. For a part of a file, only that part is read."""
+        times = self.frame_times()
+        content = f"{self._reader.digest(0, times[-1])} {len(times)}"
+        return hashlib.md5(content.encode(), usedforsecurity=False).hexdigest()
+
+    @cached_property
+    def first_frame(self) -> int:
+        """The number of the first frame in the file, if this is a part of one."""
+        if self._whole is None:
+            return 0
+        return self._whole.first_frame + int(self._whole.frame_numbers([self.origin - self._whole.origin])[0])
+
+    def frame_numbers(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
+        """The numbers of the frames at these times. Without an index, the packets before them are counted."""
+        first, later = self._reader.numbered_times(min(times) + TOLERANCE)
+        end = max(times) + 0.5 / self.fps
+        known = np.fromiter(takewhile(lambda seconds: seconds <= end, later), float)
+        return first + np.searchsorted((known[1:] + known[:-1]) / 2, times)
 
     def frame_range(self, start: int | None, stop: int | None) -> tuple[int, int | None]:
         """The bounds of a Python slice, counted from the first frame."""

@@ -55,20 +55,23 @@ def move_folder(url: Url, to: Url) -> None:
 
 
 @contextmanager
-def staged(url: Url) -> Iterator[Path]:
-    """A local path for a file too large for memory. It appears at `url` only if the block ends well."""
+def staged(url: Url, create_only: bool = False) -> Iterator[Path]:
+    """A local path for a file too large for memory. It appears at `url` only if the block ends well.
+
+    With `create_only`, a file that is there by then stays, and `FileExistsError` is raised.
+    """
     fs, target = filesystem(url)
     try:
         if is_local(url):
-            with staged_on_disk(Path(target)) as path:
+            with staged_on_disk(Path(target), create_only) as path:
                 yield path
         else:
             with tempfile.TemporaryDirectory() as scratch:
                 path = Path(scratch, "file")
                 yield path
-                _writing(url, lambda: fs.put_file(str(path), target))
+                _writing(url, lambda: _upload(partial(fs.put_file, str(path), target), create_only))
     except OSError as error:
-        raise _unwritable(url, error) from None
+        raise error if isinstance(error, FileExistsError) else _unwritable(url, error) from None
 
 
 @contextmanager
@@ -109,11 +112,15 @@ def _store(url: Url, data: bytes, create_only: bool) -> None:
     if is_local(url):
         with staged_on_disk(Path(path), create_only) as hidden:
             hidden.write_bytes(data)
-        return
+    else:
+        _upload(partial(fs.pipe_file, path, data), create_only)
+
+
+def _upload(send: Callable[..., object], create_only: bool) -> None:
     try:
-        fs.pipe_file(path, data, mode="create" if create_only else "overwrite")
+        send(mode="create" if create_only else "overwrite")
     except OSError as error:
         # s3fs knows a refused condition only in AWS's own wording. From other servers it is just EINVAL.
         if http_status(error) == HTTPStatus.PRECONDITION_FAILED:
-            raise FileExistsError(path) from None
+            raise FileExistsError from None
         raise

@@ -49,6 +49,8 @@ def check_timeline(url, numbers, times):
             for part in video.sliced(first, first + 5), video.between(round(times[first], 3), count=5):
                 shown = [(part.origin + seconds, number(frame)) for seconds, frame in part.frames()]
                 np.testing.assert_allclose(shown, expected, atol=1e-6)
+                assert part.first_frame == first
+            assert video.frame_numbers([seconds for seconds, _ in expected])[-1] == first + len(expected) - 1
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -91,6 +93,16 @@ def test_a_part_is_a_video_of_its_own(tmp_path):
         assert len({video.signature, part.signature, video.sliced(12, 21).signature}) == 3
         with pytest.raises(BadVideo, match="no frame from 2 s on"):
             video.between(2)
+
+
+def test_a_part_has_the_same_digest_in_any_file(tmp_path):
+    episodes = [encode(tmp_path / "part.ts", numbered(15, seed=seed)).read_bytes() for seed in range(2)]
+    digests = []
+    for order in (0, 1), (1, 0):
+        (tmp_path / "a.ts").write_bytes(b"".join(episodes[each] for each in order))
+        with open_video(tmp_path / "a.ts") as video:
+            digests.append([video.sliced(start, start + 15).digest for start in (0, 15)])
+    assert digests[0] == digests[1][::-1] != digests[1]
 
 
 def test_a_late_range_of_an_mp4_costs_only_its_own_frames(tmp_path, monkeypatch):
