@@ -89,9 +89,10 @@ class Mlp(nn.Module):
 def linear_of_parts(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer on parts (..., C) joined. They are padded: a GPU's fast products need multiples of 8."""
     spare = -weight.shape[1] % 8
-    zeros = parts[0].new_zeros(()).expand(*parts[0].shape[:-1], spare)
-    joined = torch.cat([*(part.to(zeros.dtype) for part in parts), zeros], -1)
-    return F.linear(joined, F.pad(weight, (0, spare)) if spare else weight, bias)
+    if spare:
+        parts = [*parts, parts[0].new_zeros(()).expand(*parts[0].shape[:-1], spare)]
+        weight = F.pad(weight, (0, spare))
+    return F.linear(torch.cat(list(parts), -1) if len(parts) > 1 else parts[0], weight, bias)
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:

@@ -11,6 +11,7 @@ BUILT_IN = {
     "cotracker3_offline": "pseudotrack.networks.cotracker.cotracker3:CoTracker3Offline",
     "cotracker3_online": "pseudotrack.networks.cotracker.cotracker3:CoTracker3Online",
     "cotracker2": "pseudotrack.networks.cotracker.cotracker2:CoTracker2",
+    "tapnext": "pseudotrack.networks.tapnext.model:TapNextNetwork",
 }
 
 

@@ -1,14 +1,9 @@
-"""CoWTracker as a tracker of queries.
-
-The network takes no queries: it follows every pixel of the first frame that it is given. So each distinct
-query frame costs one run forwards and one backwards, and the number of points costs next to nothing.
-"""
+"""CoWTracker as a tracker of queries."""
 
 from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -19,17 +14,16 @@ from pseudotrack.networks.cowtracker.checkpoint import load_cowtracker
 from pseudotrack.networks.cowtracker.model import EncodedFrames
 from pseudotrack.networks.cowtracker.sizes import SIDE_MULTIPLE, SIZES
 from pseudotrack.networks.layers import resize_frames
-from pseudotrack.networks.precision import exact_float32
 from pseudotrack.storage import Url
-from pseudotrack.teachers.base import Resolution, checked_inputs, checked_resolution, working_size
-from pseudotrack.teachers.neural import NeuralTracker
+from pseudotrack.teachers.base import Resolution, checked_resolution, working_size
+from pseudotrack.teachers.dense import DenseTracker, Follow
 from pseudotrack.teachers.weights import OfficialWeights
-from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule
+from pseudotrack.tracks import TrackerInfo, VisibilityRule
 
 Encode = Callable[[list[int]], EncodedFrames]
 
 
-class CowTracker(NeuralTracker):
+class CowTracker(DenseTracker):
     info = TrackerInfo(
         "CC-BY-NC-4.0 AND FAIR Noncommercial Research License",
         commercial_use=False,
@@ -68,36 +62,22 @@ class CowTracker(NeuralTracker):
         super().__init__(weights, device, precision, compile)
         self.network = self._frozen(load_cowtracker(read_tensors(self.weights_path), SIZES[size]))
 
-    def track_dense(self, frames: np.ndarray) -> Tracks:
-        """Follow every pixel of the first frame. In the result, the axis of points is (H, W)."""
-        frames, _ = checked_inputs(frames, np.empty((0, 3)))
-        height, width = frames.shape[1:3]
-        y, x = np.indices((height, width), np.float32).reshape(2, -1)
-        tracks = self.track(frames, np.stack([np.zeros_like(x), x, y], -1))
-        return tracks[:, np.arange(height * width).reshape(height, width)]
+    def _follower(self, frames: np.ndarray) -> Follow:
+        encode, extent = self._encoder(frames), np.array([frames.shape[2], frames.shape[1]], np.float32)
 
-    def optical_flow(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """(H, W, 2) as dx, dy: how far each pixel of `first` (H, W, 3) has moved in `second`."""
-        if np.shape(first) != np.shape(second):
-            raise UsageError(f"The two frames differ in shape: {np.shape(first)} and {np.shape(second)}.")
-        start, end = self.track_dense(np.stack([first, second])).xy
-        return end - start
+        def follow(run: list[int], xy: np.ndarray) -> Iterator[tuple[list[int], Tensor]]:
+            grid = self._tensor((2 * xy + 1) / extent - 1)
+            for answered, field in self._fields(run, encode):
+                count, _, height, width = field.shape
+                places = grid.expand(count, 1, -1, -1)
+                values = F.grid_sample(field, places, self.sampling, "border", align_corners=False)
+                yield (
+                    answered,
+                    values[:, :, 0].mT
+                    * self._tensor(np.array([*extent / (width, height), 1, 1], np.float32)),
+                )
 
-    @torch.inference_mode()
-    @exact_float32()
-    def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
-        count, height, width, _ = frames.shape
-        extent = np.array([width, height], np.float32)
-        encode = self._encoder(frames)
-        answers = np.zeros((count, len(queries), 4), np.float32)
-        for start in np.unique(queries[:, 0]).astype(int).tolist():
-            (points,) = np.nonzero(queries[:, 0] == start)
-            grid = self._tensor((2 * queries[points, 1:] + 1) / extent - 1)
-            for run in (range(start, count), range(start, -1, -1)):
-                for answered, field in self._fields(list(run), encode):
-                    answers[np.ix_(np.array(answered), points)] = self._read(field, grid)
-        xy = queries[:, 1:] + answers[..., :2] * extent
-        return self.info.rule.tracks(xy, answers[..., 2].clip(0, 1), answers[..., 3].clip(0, 1))
+        return follow
 
     def _encoder(self, frames: np.ndarray) -> Encode:
         """Frames that fit one window are encoded once for all runs. More would take unbounded memory."""
@@ -115,15 +95,8 @@ class CowTracker(NeuralTracker):
                 chosen = [run[index] for index in listed]
                 field = self.network(encode(chosen), self.iterations, separate_reference=True)
                 yield chosen[-fresh:], field[-fresh:]
-        elif len(run) > 1:
+        else:
             yield run, self.network(encode(run), self.iterations)
-
-    def _read(self, field: Tensor, grid: Tensor) -> np.ndarray:
-        """(T, N, 4) at `grid` (N, 2), which runs from -1 to 1. Motion is in image widths and heights."""
-        count, _, height, width = field.shape
-        places = grid.expand(count, 1, -1, -1)
-        values = F.grid_sample(field, places, self.sampling, padding_mode="border", align_corners=False)
-        return values[:, :, 0].mT.cpu().numpy() / np.array([width, height, 1, 1], np.float32)
 
 
 def windows(count: int, length: int, stride: int) -> Iterator[tuple[list[int], int]]:

@@ -19,6 +19,8 @@ BUILT_IN = {
     "cotracker2": "pseudotrack.teachers.cotracker:CoTracker2",
     "tapir": "pseudotrack.teachers.tapir:Tapir",
     "bootstapir": "pseudotrack.teachers.tapir:BootsTapir",
+    "tapnext": "pseudotrack.teachers.tapnext:TapNext",
+    "alltracker": "pseudotrack.teachers.alltracker:AllTracker",
     "cowtracker": "pseudotrack.teachers.cowtracker:CowTracker",
     "trackeverything": "pseudotrack.teachers.trackeverything:TrackEverything",
     "consensus": "pseudotrack.teachers.consensus.fusion:Consensus",

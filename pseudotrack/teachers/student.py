@@ -62,7 +62,8 @@ class StudentTracker(NeuralTracker):
             changes["iterations"] = checked_count("iterations", iterations)
         if self.network_class:  # before any download
             _checked_spec(self.network_class, protocol, resolution)
-            self.network_class.named_size(size)
+            if self.network_class.named_size(size) != self.network_class.named_size() and not weights:
+                raise UsageError(f"There are no official weights of size {size}: give a file as `weights`.")
         super().__init__(weights, device, precision, compile)
         network, card = self._load(size)
         spec = replace(_checked_spec(type(network), protocol, resolution), **changes)

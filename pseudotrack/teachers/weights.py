@@ -13,7 +13,13 @@ from pseudotrack.progress import progress
 _MEGABYTE = 1 << 20
 _CONNECT_SECONDS = 10
 _FOLDER_VARIABLE = "PSEUDOTRACK_WEIGHTS"
-_NAMED_BY_RECIPES = "hf://facebook/cotracker3/"  # released checkpoints that are no tracker's default
+# Where the released checkpoints lie that are no tracker's default.
+_OTHER_RELEASES = (
+    "hf://facebook/cotracker3/",
+    "hf://aharley/alltracker/",
+    "https://storage.googleapis.com/dm-tapnet/",
+    "https://storage.googleapis.com/gresearch/tapnextpp/",
+)
 HUB = "hf://"
 
 
@@ -35,13 +41,13 @@ def fetch_weights(weights: storage.Url | None, official: OfficialWeights | None 
         url = official.url
     else:
         raise UsageError("This tracker has no official weights: give a file or URL as `weights`.")
-    is_released = url.startswith(_NAMED_BY_RECIPES) if weights else not storage.is_local(url)
+    is_released = url.startswith(_OTHER_RELEASES) if weights else not storage.is_local(url)
     if is_released and (copy := _in_users_folder(_file_name(url))):
         return fetch_weights(copy)
     try:
         if storage.is_local(url):
             return _local(url)
-        return _from_hub(url) if url.startswith(HUB) else _from_store(url, may_change=bool(weights))
+        return _from_hub(url) if url.startswith(HUB) else _from_store(url, may_change=not is_released)
     except UsageError:
         raise
     except Exception as error:  # each store's client has its own exception classes
@@ -149,8 +155,8 @@ def _explanation(url: str, error: BaseException, official: OfficialWeights | Non
         error = error.__cause__ or error  # fsspec calls every failed request "not found"
     plain: dict[type, str] = {FileNotFoundError: "not found", IsADirectoryError: "it is a folder"}
     cause = plain.get(type(error)) or str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-    # What was asked for on the hub may be another checkpoint than the default one.
-    if url.startswith(HUB):
+    # What was asked for may be another checkpoint than the default one.
+    if url.startswith((HUB, *_OTHER_RELEASES)):
         official = OfficialWeights(url)
     option = "`weights` (in a teachers.pool entry, student.weights, load_tracker or --weights)"
     advice = f"Point to a local copy with {option}."

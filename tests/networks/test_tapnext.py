@@ -1,35 +1,36 @@
 """TAPNext against the official code's results on seeded weights."""
 
+import copy
 import re
 
 import numpy as np
 import pytest
 import torch
 
+from pseudotrack import load_tracker
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.checkpoints import official_name
 from pseudotrack.networks.layers import resize_frames
 from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.tapnext.blocks import scan
-from pseudotrack.networks.tapnext.checkpoint import NAMES, load_tapnext, to_official
+from pseudotrack.networks.tapnext.checkpoint import NAMES
 from pseudotrack.networks.tapnext.heads import certainty, peak
-from pseudotrack.networks.tapnext.model import SIZES, TapNextConfig, TapNextNetwork, position_code
+from pseudotrack.networks.tapnext.model import TapNextConfig, TapNextNetwork, position_code
 from pseudotrack.tracks import rescale
 from tests.networks.recording import record
-from tests.seeded import full_size, golden, seeded_checkpoint, seeded_tensors, tensor_list
+from tests.seeded import full_size, golden, seeded_tensors, tensor_list
 
-CPU, REDUCED = torch.device("cpu"), SIZES["reduced"]
+CPU = torch.device("cpu")
 MODELS = [("tapnext_reduced", "reduced"), pytest.param("tapnext", "full", marks=full_size)]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("weights")
-
-
 @pytest.fixture
-def reduced(folder):
-    return load_tapnext(seeded_checkpoint("tapnext_reduced", folder), REDUCED)
+def reduced():
+    return copy.deepcopy(TapNextNetwork.from_official(seeded_tensors("tapnext_reduced"), "reduced"))
+
+
+def load(path):
+    return load_tracker("tapnext", path, size="reduced").network
 
 
 def inputs(expected, side=256):
@@ -49,10 +50,10 @@ def close(found, wanted):
 
 
 @pytest.mark.parametrize(("model", "size"), MODELS)
-@torch.inference_mode()
-def test_golden(model, size, folder):
+@torch.no_grad()
+def test_golden(model, size):
     expected = golden(model)
-    network = freeze(load_tapnext(seeded_checkpoint(model, folder), SIZES[size]), CPU, torch.float32)
+    network = freeze(TapNextNetwork.from_official(seeded_tensors(model), size), CPU, torch.float32)
     frames, queries = inputs(expected)
     stored, channels = expected["tokens_out"].shape[2:]
     # The golden also has four of the last block's patches, which we do not compute.
@@ -62,14 +63,15 @@ def test_golden(model, size, folder):
     before, after = record(network, "blocks.0.write", *spaces)
 
     stream = network.start(queries, (256, 256))
-    answer = network.advance(stream, frames)
+    prediction = network.advance(stream, frames)
+    answer = prediction.final()
 
     def tokens(pieces):
         return torch.cat(pieces, 1)[0, :, -stored:, :channels]
 
-    check_tracks(expected, answer.xy, answer.visibility_logit)
-    np.testing.assert_allclose(answer.certainty[0], expected["certainty"], rtol=0, atol=1e-3)
-    close(answer.bin_logits[0].flip(-2).flatten(-2), expected["track_logits"])
+    check_tracks(expected, *answer[:2])
+    np.testing.assert_allclose(answer[2][0].sigmoid(), expected["certainty"], rtol=0, atol=1e-3)
+    close(prediction.extras[0].flip(-2).flatten(-2), expected["track_logits"])
     close(torch.stack([tokens(after[name]) for name in spaces]), expected["tokens_out"])
     if size == "reduced":
         close(tokens(before["blocks.0.write"]), expected["tokens_in"])
@@ -77,18 +79,17 @@ def test_golden(model, size, folder):
         hidden, recent = (torch.cat(parts) for parts in zip(*stream.memories, strict=True))
         close(hidden[:, -stored:].flatten(-2), expected["state_h"])
         close(recent[:, :, -stored:], expected["state_z"])
-        stream = network.start(queries, (256, 256))
-        answers = [network.advance(stream, frame) for frame in frames.split(1, 1)]
+        answers = [piece.final() for piece in network.stream(iter(frames.split(1, 1)), queries, 1)]
         answer = [torch.cat(parts, 1) for parts in zip(*answers, strict=True)]
     # At full size a CPU takes one frame at a time anyway.
     check_tracks(expected, *answer[:2], "stream_{}")
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def test_golden_at_512(reduced):
     expected = golden("tapnext_reduced")
     frames, queries = inputs(expected, 512)
-    check_tracks(expected, *reduced(frames[:, :2], queries)[:2], "{}_512", 512)
+    check_tracks(expected, *reduced(frames[:, :2], queries).final()[:2], "{}_512", 512)
 
 
 def test_a_batch_in_training_gives_each_clips_own_answer_and_every_parameter_a_gradient():
@@ -96,12 +97,12 @@ def test_a_batch_in_training_gives_each_clips_own_answer_and_every_parameter_a_g
     network = TapNextNetwork(TapNextConfig(16, 2, 2))
     frames, queries = torch.randint(256, (2, 5, 16, 24, 3)), torch.randint(5, (2, 3, 3)).float()
     with torch.no_grad():
-        alone = torch.cat([network(frames[[clip]], queries[[clip]]).bin_logits for clip in range(2)])
+        alone = torch.cat([network(frames[[clip]], queries[[clip]]).extras for clip in range(2)])
     gradients = []
     for network.checkpointing in (False, True):
         answer = network(frames, queries)
-        torch.testing.assert_close(answer.bin_logits, alone)
-        gradients.append(torch.autograd.grad(answer.xy.sum() + answer[1].sum(), list(network.parameters())))
+        torch.testing.assert_close(answer.extras, alone)
+        gradients.append(torch.autograd.grad(sum(map(torch.sum, answer.final())), list(network.parameters())))
     torch.testing.assert_close(*gradients)
     assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients[0])
 
@@ -116,7 +117,7 @@ def test_the_scan_has_the_right_gradient_where_the_running_product_vanishes():
 
 def test_a_memory_that_never_fades_has_finite_gradients(reduced):
     torch.nn.init.constant_(reduced.blocks[0].write.decay.rate, -100)
-    reduced(torch.rand(1, 3, 16, 16, 3) * 255, torch.ones(1, 2, 3)).xy.sum().backward()
+    reduced(torch.rand(1, 3, 16, 16, 3) * 255, torch.ones(1, 2, 3)).final()[0].sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in reduced.blocks.parameters())
 
 
@@ -153,13 +154,13 @@ def test_any_other_grid_of_1024_patches_gets_a_resized_embedding(reduced):
 @pytest.mark.parametrize(("model", "size"), [("tapnext_reduced", "reduced"), ("tapnext", "full")])
 def test_names_and_shapes_are_the_official_ones(model, size):
     with torch.device("meta"):
-        tensors = to_official(TapNextNetwork(SIZES[size]))
+        tensors = TapNextNetwork(TapNextNetwork.sizes[size]).to_official()
     wanted = {entry["name"]: entry["shape"] for entry in tensor_list(model)}
     assert {name: list(tensor.shape) for name, tensor in tensors.items()} == wanted
 
 
 def test_the_exported_position_table_is_row_by_row(reduced):
-    table = to_official(reduced)["query_pos_embed"].view(256, 256, 4, 16)
+    table = reduced.to_official()["query_pos_embed"].view(256, 256, 4, 16)
     np.testing.assert_allclose(table[3, 7, :, 0], [np.sin(7), np.cos(7), np.sin(3), np.cos(3)], atol=1e-6)
 
 
@@ -191,7 +192,7 @@ def jax_arrays(tensors, heads=4):
 @pytest.mark.parametrize("wrapping", ["flat", "state_dict", "lightning", "jax"])
 def test_every_official_wrapping_loads(wrapping, reduced, tmp_path):
     tensors, path = seeded_tensors("tapnext_reduced"), tmp_path / "weights"
-    whole = to_official(reduced)
+    whole = reduced.to_official()
     prefixed = {f"tapnext.{name}": tensor for name, tensor in whole.items()}
     contents = {
         "flat": whole,
@@ -204,7 +205,7 @@ def test_every_official_wrapping_loads(wrapping, reduced, tmp_path):
         else:
             torch.save(contents[wrapping], file)
 
-    loaded = load_tapnext(path, REDUCED).state_dict()
+    loaded = load(path).state_dict()
 
     assert all(torch.equal(tensor, tensors[official_name(name, NAMES)]) for name, tensor in loaded.items())
 
@@ -218,4 +219,4 @@ def test_a_jax_file_that_does_not_fit_is_refused_by_name(tmp_path):
     ]:
         np.savez(path, **changed)
         with pytest.raises(UsageError, match=message):
-            load_tapnext(path, REDUCED)
+            load(path)

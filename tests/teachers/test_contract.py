@@ -23,6 +23,11 @@ CHEAPEST = {
     "cotracker2": (debug_checkpoint, {}),
     "tapir": (seeded_checkpoint, {}),
     "bootstapir": (seeded_checkpoint, {}),
+    "tapnext": (
+        lambda _, folder: seeded_checkpoint("tapnext_reduced", folder),
+        {"size": "reduced", "resolution": (32, 48)},
+    ),
+    "alltracker": (lambda _, folder: seeded_checkpoint("alltracker_tiny", folder), {"resolution": (65, 65)}),
     "cowtracker": (
         lambda _, folder: seeded_checkpoint("cowtracker_reduced", folder),
         {"size": "reduced", "resolution": (112, 112)},

@@ -1,79 +1,24 @@
-"""The convolutional image encoder of all CoTracker models, and its feature pyramid."""
+"""The feature pyramid of all CoTracker models."""
 
-import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from pseudotrack.networks.cotracker.config import LEVELS, STRIDE, CoTrackerConfig
-from pseudotrack.networks.initial import normal
-from pseudotrack.networks.layers import Compilable, is_eager_on_cpu
-
-_EPSILON = 1e-5
+from pseudotrack.networks.residual import ResidualEncoder
 
 
-class Encoder(Compilable):
+class Encoder(ResidualEncoder):
     def __init__(self, config: CoTrackerConfig, unit_length: bool) -> None:
-        super().__init__()
-        widths, self.unit_length = config.stages, unit_length
-        self.stem = _convolution(3, widths[0], 7, stride=2)
-        self.stages = nn.ModuleList(
-            nn.Sequential(_Unit(inputs, width, stride), _Unit(width, width, 1))
-            for inputs, width, stride in zip((widths[0], *widths[:-1]), widths, (1, 2, 2, 2), strict=True)
-        )
-        self.fuse = _convolution(sum(widths), 2 * config.channels, 3)
-        self.project = _convolution(2 * config.channels, config.channels, 1)
+        super().__init__(config.stages, config.channels, STRIDE)
+        self.unit_length = unit_length
 
-    def forward(self, images: Tensor) -> list[Tensor]:
+    def forward(self, images: Tensor) -> list[Tensor]:  # type: ignore[override]
         """(F, 3, H, W) -> levels (F, W / 4, H / 4, C), each half as large as the last.
 
         The maps are transposed, because CoTracker lists the samples of a patch column by column.
         """
-        size = images.shape[2] // STRIDE, images.shape[3] // STRIDE
-        maps, resized = _instance_norm(self.stem(images)).relu_(), []
-        for stage in self.stages:
-            maps = stage(maps)
-            resized.append(_resize(maps, size))
-        maps = self.project(_instance_norm(self.fuse(torch.cat(resized, 1))).relu_())
-        cells = maps.permute(0, 3, 2, 1).contiguous()
+        cells = super().forward(images).transpose(1, 2).contiguous()
         levels = [F.normalize(cells, dim=-1, eps=1e-6).to(images.dtype) if self.unit_length else cells]
         for _ in range(LEVELS - 1):
             levels.append(F.avg_pool2d(levels[-1].permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1))
         return levels
-
-
-class _Unit(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
-        super().__init__()
-        self.first = _convolution(inputs, width, 3, stride)
-        self.second = _convolution(width, width, 3)
-        self.shortcut = _convolution(inputs, width, 1, stride) if stride > 1 else None
-
-    def forward(self, maps: Tensor) -> Tensor:
-        branch = _instance_norm(self.first(maps)).relu_()
-        branch = _instance_norm(self.second(branch)).relu_()
-        if self.shortcut is None:
-            return maps + branch  # the official ReLU after this sum is idle: neither term is negative
-        return (_instance_norm(self.shortcut(maps)) + branch).relu_()
-
-
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
-    normal(layer.weight, (2 / outputs) ** 0.5 / kernel)
-    return layer
-
-
-def _instance_norm(maps: Tensor) -> Tensor:
-    """PyTorch's own would first copy the maps out of the channels-last layout."""
-    if is_eager_on_cpu(maps):
-        # Each frame is a batch of its own. A float32 scale keeps the statistics in float32.
-        scale = torch.ones(maps.shape[1])
-        frames = [F.batch_norm(one, None, None, scale, training=True, eps=_EPSILON) for one in maps.split(1)]
-        return frames[0] if len(frames) == 1 else torch.cat(frames)
-    variance, mean = torch.var_mean(maps, (2, 3), correction=0, keepdim=True)
-    return (maps - mean) * (variance + _EPSILON).rsqrt().to(maps.dtype)
-
-
-def _resize(maps: Tensor, size: tuple[int, int]) -> Tensor:
-    if maps.shape[2:] == size:
-        return maps
-    return F.interpolate(maps, size, mode="bilinear", align_corners=True).to(maps.dtype)

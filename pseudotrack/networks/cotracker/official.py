@@ -11,16 +11,11 @@ from pseudotrack.errors import UsageError
 from pseudotrack.networks.base import EncoderNetwork
 from pseudotrack.networks.checkpoints import NameTable, load_strictly
 from pseudotrack.networks.cotracker.config import CoTrackerConfig
+from pseudotrack.networks.residual import ENCODER_NAMES
 
 _LAYER = r"^transformer\.layers\.(\d+)\."
 _SHARED: NameTable = [
-    (r"^encoder\.stem\.", "fnet.conv1."),
-    *((rf"^encoder\.stages\.{stage}\.", f"fnet.layer{stage + 1}.") for stage in range(4)),
-    (r"\.first\.", ".conv1."),
-    (r"\.second\.", ".conv2."),
-    (r"\.shortcut\.", ".downsample.0."),
-    (r"^encoder\.fuse\.", "fnet.conv2."),
-    (r"^encoder\.project\.", "fnet.conv3."),
+    *ENCODER_NAMES,
     (r"^embedding\.", "updateformer.input_transform."),
     (r"^transformer\.virtual_tracks", "updateformer.virual_tracks"),  # sic
     (r"(gather|scatter)\.(query|key_value|output)\.", r"\1.cross_attn.\2."),

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.checkpoints import NameTable, load_strictly, official_name, read_tensors
-from pseudotrack.networks.tapnext.heads import BINS
-from pseudotrack.networks.tapnext.model import TapNextConfig, TapNextNetwork, position_code
+from pseudotrack.networks.checkpoints import NameTable, official_name
 
 _RECURRENT = ".ssm_block.recurrent_block."
 NAMES: NameTable = (
@@ -43,7 +41,7 @@ NAMES: NameTable = (
     (r"^heads\.position\.", "coordinate_head."),
     (r"^heads\.visibility\.", "visible_head."),
 )
-_POSITION_TABLE = "query_pos_embed"
+POSITION_TABLE = "query_pos_embed"
 
 # From the official PyTorch names to those in the JAX files. {} stands for query, key and value.
 _ATTENTION = "MultiHeadDotProductAttention_0"
@@ -66,25 +64,6 @@ _JAX_NAMES: NameTable = (
 )
 
 
-def load_tapnext(path: Path, config: TapNextConfig) -> TapNextNetwork:
-    with torch.device("meta"):
-        network = TapNextNetwork(config)
-    if is_jax_file(path):
-        tensors = _read_jax(path, [official_name(name, NAMES) for name in network.state_dict()])
-    else:
-        tensors = {name.removeprefix("tapnext."): tensor for name, tensor in read_tensors(path).items()}
-    load_strictly(network, tensors, NAMES, [_POSITION_TABLE])
-    return network
-
-
-def to_official(network: TapNextNetwork) -> dict[str, Tensor]:
-    """The state dictionary of the official PyTorch module."""
-    bins = torch.arange(float(BINS))
-    table = position_code(torch.cartesian_prod(bins, bins).flip(-1), network.config.width)
-    tensors = {official_name(name, NAMES): tensor for name, tensor in network.state_dict().items()}
-    return tensors | {_POSITION_TABLE: table[None]}
-
-
 def is_jax_file(path: Path) -> bool:
     """By its content: `torch.save` writes a zip archive too."""
     try:
@@ -94,8 +73,8 @@ def is_jax_file(path: Path) -> bool:
         return False
 
 
-def _read_jax(path: Path, names: list[str]) -> dict[str, Tensor]:
-    """Like the official loaders, this ignores any other arrays in the file."""
+def read_jax(path: Path, names: list[str]) -> dict[str, Tensor]:
+    """The tensors of these official PyTorch names. Like the official loaders, it ignores all others."""
     try:
         with np.load(path, allow_pickle=False) as arrays:
             return {name: _from_jax(arrays, official_name(name, _JAX_NAMES)) for name in names}

@@ -1,16 +1,20 @@
 """The whole of TAPNext. It is causal, and any division of a video into pieces gives the same tracks."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
-from pseudotrack.networks.base import compute_dtype
+from pseudotrack.networks.base import StudentNetwork, StudentSpec, compute_dtype
+from pseudotrack.networks.checkpoints import load_strictly, official_name
 from pseudotrack.networks.initial import normal
+from pseudotrack.networks.prediction import Prediction
 from pseudotrack.networks.tapnext.blocks import Block, Memory
+from pseudotrack.networks.tapnext.checkpoint import NAMES, POSITION_TABLE, read_jax
 from pseudotrack.networks.tapnext.heads import BINS, Heads, certainty, peak
 from pseudotrack.networks.vit import to_maps, to_tokens
 
@@ -26,18 +30,6 @@ class TapNextConfig:
     blocks: int = 12
 
 
-SIZES = {"full": TapNextConfig(), "reduced": TapNextConfig(64, 4, 3)}
-
-
-class Answer(NamedTuple):
-    """Float32. It means nothing before a point's query frame."""
-
-    xy: Tensor  # (B, T, N, 2) in pixels
-    visibility_logit: Tensor  # (B, T, N)
-    certainty: Tensor  # (B, T, N): a probability, without a gradient
-    bin_logits: Tensor  # (B, T, N, 2, 256) for x and y
-
-
 @dataclass
 class Stream:
     """A video under way. Its size does not grow."""
@@ -49,17 +41,31 @@ class Stream:
     frames_seen: int = 0
 
 
-class TapNextNetwork(nn.Module):
-    """Frames are (B, T, H, W, 3) from 0 to 255, with H and W multiples of 8. Queries are (B, N, 3) in pixels.
+class TapNextNetwork(StudentNetwork):
+    """It has no iterations. All points see one another, even before their query frames.
 
-    All points see one another, even before their query frames.
+    A prediction's confidence is the certainty, which has no gradient. Its `extras` are the bins' logits,
+    (B, T, N, 2, 256) for x and y.
     """
 
-    checkpointing = False  # recompute each block in the backward pass, to save memory
+    architecture = "tapnext"
+    sizes: ClassVar = {"full": TapNextConfig(), "reduced": TapNextConfig(64, 4, 3)}
+    spec = StudentSpec(
+        size_multiple=PATCH,
+        min_side=2 * PATCH,
+        resize="bilinear",
+        causal=True,
+        streams=True,
+        trusts_occluded=True,
+        half_weights=True,
+        trainable=False,
+        resolution=(256, 256),
+        licence="Apache-2.0",
+    )
 
     def __init__(self, config: TapNextConfig) -> None:
-        super().__init__()
-        self.config, width = config, config.width
+        super().__init__(config)
+        width = config.width
         self.patch_embedding = nn.Conv2d(3, width, PATCH, PATCH)
         self.patch_codes = nn.Parameter(normal(torch.empty(1, _GRID[0] * _GRID[1], width), 0.02))
         self.before_query = nn.Parameter(normal(torch.empty(1, 1, width), 0.02))
@@ -68,26 +74,52 @@ class TapNextNetwork(nn.Module):
         self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.blocks))
         self.heads = Heads(width)
 
-    def forward(self, frames: Tensor, queries: Tensor) -> Answer:
+    def forward(self, frames: Tensor, queries: Tensor, iterations: int = 1) -> Prediction:
         return self.advance(self.start(queries, frames.shape[2:4]), frames)
+
+    def stream(self, blocks: Iterator[Tensor], queries: Tensor, iterations: int) -> Iterator[Prediction]:
+        stream = None
+        for frames in blocks:
+            stream = stream or self.start(queries, frames.shape[2:4])
+            yield self.advance(stream, frames)
 
     def start(self, queries: Tensor, size: tuple[int, ...]) -> Stream:
         codes = position_code(to_bins(queries[..., 1:], size), self.config.width)
-        patch_codes, grid = self.patch_codes, (size[0] // PATCH, size[1] // PATCH)
-        if grid != _GRID:
+        patch_codes: Tensor = self.patch_codes
+        if (grid := (size[0] // PATCH, size[1] // PATCH)) != _GRID:
             resized = F.interpolate(to_maps(patch_codes.float(), _GRID), grid, mode="bicubic")
             patch_codes = to_tokens(resized).to(patch_codes.dtype)
         return Stream(queries[..., 0], (self.at_query[0] + codes).to(patch_codes.dtype), patch_codes, [])
 
-    def advance(self, stream: Stream, frames: Tensor) -> Answer:
+    def advance(self, stream: Stream, frames: Tensor) -> Prediction:
         """Track through the next frames of a stream, which is updated."""
         numbers = len(frames) * stream.patch_codes.numel() + stream.query_tokens.numel()
         count = max(1, (_CPU_NUMBERS if frames.is_cpu else _GPU_NUMBERS) // numbers)
         pieces = [self.heads(self._point_tokens(stream, piece)) for piece in frames.split(count, 1)]
         bin_logits, visibility_logit = (torch.cat(parts, 1) for parts in zip(*pieces, strict=True))
         bins = peak(bin_logits)
-        sure = certainty(bin_logits.detach(), bins.detach())
-        return Answer(_to_pixels(bins, frames.shape[2:4]), visibility_logit, sure, bin_logits)
+        sure = certainty(bin_logits.detach(), bins.detach()).logit(1e-6)
+        return Prediction.of(_to_pixels(bins, frames.shape[2:4]), visibility_logit, sure, bin_logits)
+
+    @classmethod
+    def from_official(cls, tensors: Mapping[str, Tensor], size: str | None = None) -> Self:
+        with torch.device("meta"):
+            network = cls(cls.named_size(size))
+        plain = {name.removeprefix("tapnext."): tensor for name, tensor in tensors.items()}
+        load_strictly(network, plain, NAMES, [POSITION_TABLE])
+        return network
+
+    @classmethod
+    def from_jax(cls, path: Path, size: str | None = None) -> Self:
+        with torch.device("meta"):
+            names = [official_name(name, NAMES) for name in cls(cls.named_size(size)).state_dict()]
+        return cls.from_official(read_jax(path, names), size)
+
+    def to_official(self) -> dict[str, Tensor]:
+        bins = torch.arange(float(BINS))
+        table = position_code(torch.cartesian_prod(bins, bins).flip(-1), self.config.width)
+        tensors = {official_name(name, NAMES): tensor for name, tensor in self.state_dict().items()}
+        return tensors | {POSITION_TABLE: table[None]}
 
     def _point_tokens(self, stream: Stream, frames: Tensor) -> Tensor:
         """(B, T, N, C), after the last block."""
@@ -98,11 +130,9 @@ class TapNextNetwork(nn.Module):
         for index, block in enumerate(self.blocks):
             # After the last block nothing reads the patches.
             kept = stream.query_frames.shape[1] if block is self.blocks[-1] else tokens.shape[2]
-            arguments = tokens, stream.memories[index], is_first, kept
-            if self.checkpointing and torch.is_grad_enabled():
-                tokens, stream.memories[index] = checkpoint(block, *arguments, use_reentrant=False)
-            else:
-                tokens, stream.memories[index] = block(*arguments)
+            tokens, stream.memories[index] = self.checkpointed(
+                block, tokens, stream.memories[index], is_first, kept
+            )
         return tokens
 
     def _embed(self, stream: Stream, frames: Tensor, numbers: Tensor) -> Tensor:

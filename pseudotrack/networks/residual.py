@@ -1,0 +1,82 @@
+"""The residual image encoder of the CoTracker models and of AllTracker's tiny one."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pseudotrack.networks.checkpoints import NameTable
+from pseudotrack.networks.initial import normal
+from pseudotrack.networks.layers import Compilable, is_eager_on_cpu
+
+_EPSILON = 1e-5
+
+# For a network that holds one as `encoder`.
+ENCODER_NAMES: NameTable = (
+    (r"^encoder\.stem\.", "fnet.conv1."),
+    *((rf"^encoder\.stages\.{stage}\.", f"fnet.layer{stage + 1}.") for stage in range(4)),
+    (r"\.first\.", ".conv1."),
+    (r"\.second\.", ".conv2."),
+    (r"\.shortcut\.", ".downsample.0."),
+    (r"^encoder\.fuse\.", "fnet.conv2."),
+    (r"^encoder\.project\.", "fnet.conv3."),
+)
+
+
+class ResidualEncoder(Compilable):
+    def __init__(self, widths: tuple[int, ...], channels: int, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        self.stem = _convolution(3, widths[0], 7, stride=2)
+        self.stages = nn.ModuleList(
+            nn.Sequential(_Unit(inputs, width, step), _Unit(width, width, 1))
+            for inputs, width, step in zip((widths[0], *widths[:-1]), widths, (1, 2, 2, 2), strict=True)
+        )
+        self.fuse = _convolution(sum(widths), 2 * channels, 3)
+        self.project = _convolution(2 * channels, channels, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """(F, 3, H, W) -> (F, H / stride, W / stride, C)."""
+        size = images.shape[2] // self.stride, images.shape[3] // self.stride
+        maps, resized = _instance_norm(self.stem(images)).relu_(), []
+        for stage in self.stages:
+            maps = stage(maps)
+            resized.append(_resize(maps, size))
+        return self.project(_instance_norm(self.fuse(torch.cat(resized, 1))).relu_()).permute(0, 2, 3, 1)
+
+
+class _Unit(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.first = _convolution(inputs, width, 3, stride)
+        self.second = _convolution(width, width, 3)
+        self.shortcut = _convolution(inputs, width, 1, stride) if stride > 1 else None
+
+    def forward(self, maps: Tensor) -> Tensor:
+        branch = _instance_norm(self.first(maps)).relu_()
+        branch = _instance_norm(self.second(branch)).relu_()
+        if self.shortcut is None:
+            return maps + branch  # the official ReLU after this sum is idle: neither term is negative
+        return (_instance_norm(self.shortcut(maps)) + branch).relu_()
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
+    normal(layer.weight, (2 / outputs) ** 0.5 / kernel)
+    return layer
+
+
+def _instance_norm(maps: Tensor) -> Tensor:
+    """PyTorch's own would first copy the maps out of the channels-last layout."""
+    if is_eager_on_cpu(maps):
+        # Each frame is a batch of its own. A float32 scale keeps the statistics in float32.
+        scale = torch.ones(maps.shape[1])
+        frames = [F.batch_norm(one, None, None, scale, training=True, eps=_EPSILON) for one in maps.split(1)]
+        return frames[0] if len(frames) == 1 else torch.cat(frames)
+    variance, mean = torch.var_mean(maps, (2, 3), correction=0, keepdim=True)
+    return (maps - mean) * (variance + _EPSILON).rsqrt().to(maps.dtype)
+
+
+def _resize(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    if maps.shape[2:] == size:
+        return maps
+    return F.interpolate(maps, size, mode="bilinear", align_corners=True).to(maps.dtype)
