@@ -17,8 +17,11 @@ from pseudotrack.dataset import layout, shard, writer
 from pseudotrack.dataset.plans import read_plan
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.changes import status_with_changes
+from pseudotrack.pipeline.executor.circuit_breaker import CircuitBreaker
 from pseudotrack.pipeline.job import label
+from pseudotrack.pipeline.label import Labelling
 from pseudotrack.pipeline.plan import Unit, pending_units, update_plan
+from pseudotrack.pipeline.worker import Report
 from pseudotrack.teachers.pool import check_teachers
 
 RECIPE = load_recipe({"shards.videos": 16, "teachers.pool": ["lucas_kanade"], "cluster.actors": 2})
@@ -68,19 +71,22 @@ def finished_dataset(videos, url):
 def units_per_second(units):
     import ray
 
-    from pseudotrack.pipeline.actor import Assignment
-    from pseudotrack.pipeline.labeller import Report
-    from pseudotrack.pipeline.scheduler import Scheduler
+    from pseudotrack.pipeline.executor.actor import Assignment
+    from pseudotrack.pipeline.executor.driver import Driver
 
     @ray.remote
     class Idle:
-        def start(self, assignment, threads):
+        def node(self):
             return ray.get_runtime_context().get_node_id()
 
-        def label(self, unit, preparers, patient):
-            return Report(len(unit.sources), 0)
+        def start(self, assignment, cores):
+            return self.node()
 
-    reports = Scheduler(Assignment("", RECIPE, [], [], []), units, Idle).reports()
+        def run(self, unit, preparers, patient):
+            return Report(unit.number, len(unit.sources), clips=1)
+
+    assignment = Assignment(Labelling("", RECIPE), [], [], [])
+    reports = Driver(assignment, units, CircuitBreaker(1, True), False, Idle).reports()
     next(reports)
     return (len(units) - 1) / timed(lambda: list(reports))
 

@@ -1,12 +1,10 @@
 import socket
-import subprocess
-import sys
 
 import psutil
 import pytest
 
 from pseudotrack.cluster import ray_session, usable_cores
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import PseudotrackError, UsageError
 
 
 def test_a_slurm_allocation_limits_the_cores(monkeypatch):
@@ -31,13 +29,10 @@ def test_a_private_ray_starts_no_server_that_would_ask_a_cloud_for_metadata():
     assert not any("dashboard/dashboard.py" in command for command in commands)
 
 
-def test_the_sweeper_is_given_the_agents_of_our_ray_and_of_no_other():
-    pretend = "import ray, time; ray._raylet.setproctitle('ray::DashboardAgent'); print(flush=True); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", pretend], **pipes) as other:
-        other.stdout.readline()
-        with ray_session(None):
-            (sweeper,) = (child for child in psutil.Process().children() if child.name() == "sh")
-            doomed = [psutil.Process(int(pid)) for pid in sweeper.cmdline()[4:]]
-            assert [each.parent().name() for each in doomed] == ["raylet", "raylet"]
-        other.kill()
+def test_a_ray_whose_probe_cannot_be_switched_off_is_not_started(monkeypatch):
+    import ray
+
+    monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("it was started"))
+    with pytest.raises(PseudotrackError, match="none was started"), ray_session(None):
+        pass

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-_MOST_LISTED = 10
-_LEAST_SHARE_SHOWN = 0.002
+_MAX_LISTED = 10
+_MIN_SHARE_SHOWN = 0.002
 _REMEDIES = {
     "teachers": "add GPUs or cores, or lower teachers.per_clip or queries.count",
     "preparation": "add cores, or use videos that are smaller or quicker to fetch",
@@ -46,7 +46,7 @@ def estimate_summary(estimate: dict[str, Any]) -> str:
 def _balance(status: dict[str, Any]) -> list[str]:
     lines = []
     if seconds := status["seconds"]:
-        least = _LEAST_SHARE_SHOWN * sum(seconds.values())
+        least = _MIN_SHARE_SHOWN * sum(seconds.values())
         times = ", ".join(f"{stage} {_duration(spent)}" for stage, spent in seconds.items() if spent >= least)
         lines.append(f"Work, summed over workers: {times}.")
     if bottleneck := status["bottleneck"]:
@@ -66,10 +66,8 @@ def _listed(what: str, items: list[str]) -> list[str]:
     if not items:
         return []
     # A file's name must not be able to send control codes to the terminal.
-    shown = [f"  {item if item.isprintable() else repr(item)}" for item in items[:_MOST_LISTED]]
-    rest = (
-        [f"  and {len(items) - _MOST_LISTED:,} more: --json lists all."] if len(items) > _MOST_LISTED else []
-    )
+    shown = [f"  {item if item.isprintable() else repr(item)}" for item in items[:_MAX_LISTED]]
+    rest = [f"  and {len(items) - _MAX_LISTED:,} more: --json lists all."] if len(items) > _MAX_LISTED else []
     return [f"{len(items):,} {what}:", *shown, *rest]
 
 

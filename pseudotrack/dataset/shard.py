@@ -8,6 +8,7 @@ import io
 import json
 import tarfile
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,7 +30,7 @@ class EncodedClip:
 
 @dataclass
 class UnitContent:
-    """All that labelling one unit produced."""
+    """All that a unit produced, or one of its videos."""
 
     unit: int
     clips: list[EncodedClip] = field(default_factory=list)
@@ -39,6 +40,12 @@ class UnitContent:
     # Times are not in the tar, which is repeatable.
     seconds: dict[str, float] = field(default_factory=dict)  # of work, by stage
     pace: dict[str, float] = field(default_factory=dict)  # of the actor's time, by what it was waiting for
+
+    def add(self, video: "UnitContent") -> None:
+        self.clips += video.clips
+        self.fingerprints |= video.fingerprints
+        self.drops = dict(Counter(self.drops) + Counter(video.drops))
+        self.seconds = dict(Counter(self.seconds) + Counter(video.seconds))
 
 
 def pack(content: UnitContent) -> bytes:

@@ -8,7 +8,7 @@ from pseudotrack.dataset import layout
 from pseudotrack.dataset.plans import Plan, read_plan
 from pseudotrack.dataset.records import Records, read_summaries
 
-_MOST_IDLE = 0.15  # teachers that wait for a larger share of their time are not the bottleneck
+_MAX_IDLE = 0.15  # teachers that wait for a larger share of their time are not the bottleneck
 
 
 def dataset_status(url: storage.Url) -> dict[str, Any]:
@@ -59,6 +59,6 @@ def _total(summaries: Records, name: str) -> dict[str, Any]:
 
 def _bottleneck(pace: dict[str, float]) -> str | None:
     waits = {stage: seconds for stage, seconds in pace.items() if stage != "teachers"}
-    if sum(waits.values()) > _MOST_IDLE * sum(pace.values()):
+    if sum(waits.values()) > _MAX_IDLE * sum(pace.values()):
         return max(waits, key=waits.__getitem__)
     return "teachers" if pace else None

@@ -14,7 +14,7 @@ from pseudotrack.dataset.plans import read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.status import tally
 from pseudotrack.errors import StorageError, UsageError
-from pseudotrack.pipeline.source import MOST_ASKED_ABOUT, Source, local_version, remote_version
+from pseudotrack.pipeline.source import MAX_ASKED_ABOUT, Source, local_version, remote_version
 
 _PROBES, _PROBE_BYTES = 16, 1 << 16
 
@@ -53,7 +53,7 @@ def fingerprint(source: Source) -> str | None:
 
 def _current_versions(planned: dict[str, str]) -> Iterable[str | None]:
     """Many are looked up in listings. A few may come from a folder of millions, and get a request each."""
-    if len(planned) > MOST_ASKED_ABOUT:
+    if len(planned) > MAX_ASKED_ABOUT:
         listed = partial(_listed, cache(_listing_if_allowed))
         return map(partial(_current_version, listed), planned, planned.values())
     with ThreadPoolExecutor(storage.CONCURRENT_REQUESTS) as pool:

@@ -11,13 +11,13 @@ from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset import layout, writer
 from pseudotrack.dataset.integrity import recover
 from pseudotrack.dataset.plans import Plan, read_plan
-from pseudotrack.dataset.records import Records
+from pseudotrack.dataset.records import Records, read_summaries
 from pseudotrack.errors import PseudotrackError, StorageError, UsageError
 from pseudotrack.pipeline.catalog import Catalog, catalog
-from pseudotrack.pipeline.dispatch import dispatch
-from pseudotrack.pipeline.estimate import estimate
-from pseudotrack.pipeline.lone_video import is_lone_video, label_lone_video
-from pseudotrack.pipeline.plan import pending_units, update_plan
+from pseudotrack.pipeline.dry_run import dry_run as estimate
+from pseudotrack.pipeline.executor import run_units
+from pseudotrack.pipeline.label import Labelling
+from pseudotrack.pipeline.plan import new_entries, pending_units, update_plan
 from pseudotrack.pipeline.prepare import check_settings
 from pseudotrack.progress import counted, say
 from pseudotrack.teachers.pool import CheckedTeacher, check_teachers
@@ -48,7 +48,9 @@ def label(
     description = _describe(recipe, teachers)
     if dry_run:
         writer.check_destination(url, description)
-        return estimate(url, plan, inputs, recipe, teachers)
+        before = read_summaries(url)
+        plan = Plan(plan.files, plan.entries + new_entries(url, plan, inputs, before, recipe, retry=False))
+        return estimate(Labelling(url, recipe), list(pending_units(plan, inputs, before)), teachers)
 
     writer.create(url, description)
     try:
@@ -77,8 +79,7 @@ def _label_pending(
     while units:
         given = counted(len(inputs.sources) + len(inputs.skipped), "video")
         say(f"Labelling {sum(len(unit.sources) for unit in units):,} of {given} into {url}")
-        if not (is_lone_video(units, recipe, teachers) and label_lone_video(url, units[0], recipe, teachers)):
-            dispatch(url, units, recipe, teachers, anything_labelled=_clips(committed) > 0)
+        run_units(Labelling(url, recipe), units, teachers, anything_done=_clips(committed) > 0)
         committed = recover(url)
         if not _clips(committed):
             break

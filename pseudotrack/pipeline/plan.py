@@ -15,7 +15,7 @@ from pseudotrack.seeds import generator
 # A video with this reason is planned again as soon as a call names it.
 WITHDRAWN = "replaced, or no longer among the inputs, when its turn came"
 
-_MOST_CLIPS_IN_A_UNIT = 64
+_MAX_CLIPS_IN_A_UNIT = 64
 _UNITS_IN_A_SMALL_JOB = 64
 
 
@@ -63,7 +63,7 @@ def same_version(planned: str | None, found: str) -> bool:
 
 def videos_per_unit(videos: int, recipe: Recipe) -> int:
     """Enough units to keep many actors busy, and shards that stay near 100 MB."""
-    largest = min(32, _MOST_CLIPS_IN_A_UNIT // recipe.clips.per_video)
+    largest = min(32, _MAX_CLIPS_IN_A_UNIT // recipe.clips.per_video)
     return recipe.shards.videos or max(1, min(videos // _UNITS_IN_A_SMALL_JOB, largest))
 
 

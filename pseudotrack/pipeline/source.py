@@ -9,7 +9,7 @@ from typing import Any
 
 from pseudotrack import storage
 
-MOST_ASKED_ABOUT = 1000  # remote videos whose version is worth a request each
+MAX_ASKED_ABOUT = 1000  # remote videos whose version is worth a request each
 
 # Parameters with which S3, GCS, Azure, CloudFront and most others sign a URL.
 _SIGNING = re.compile(

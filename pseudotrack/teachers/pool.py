@@ -13,14 +13,12 @@ from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.consensus.fusion import Consensus
 from pseudotrack.teachers.protocol import Tracker, declared_info
-from pseudotrack.teachers.registry import BUILT_IN, load_tracker, resolve
+from pseudotrack.teachers.registry import load_tracker, resolve
 from pseudotrack.teachers.weights import fetch_weights, file_sha256
-from pseudotrack.tracks import TrackerInfo, VisibilityRule
+from pseudotrack.tracks import TrackerInfo
 
 _SMALL_NETWORK_BYTES = 10 << 20
 _LIGHT = ("flow_warp", "lucas_kanade", "tiny")
-_TINY_WEIGHTS = Path(__file__).parents[1] / "networks" / "tiny" / "tiny.safetensors"
-_TINY_INFO = TrackerInfo("Apache-2.0", rule=VisibilityRule(0.4, times_confidence=True))
 
 
 class GpuGain(IntEnum):
@@ -57,7 +55,7 @@ def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
     pool, checked = settings.parsed_pool(), []
     with progress("Checking teachers", len(pool), "teachers") as advance:
         for teacher in pool:
-            checked.append(_bundled_tiny(teacher) or _check(teacher))
+            checked.append(_check(teacher))
             advance()
     return checked
 
@@ -72,23 +70,6 @@ def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str)
     shares = np.array([teacher.share for teacher in pool], float)
     rng = generator(seed, clip_key, "teachers")
     return [pool[slot].name for slot in sorted(rng.choice(len(pool), count, False, shares / shares.sum()))]
-
-
-def _bundled_tiny(teacher: Teacher) -> CheckedTeacher | None:
-    """With no weights or options given there is nothing to check, so the driver need not import torch."""
-    if teacher.tracker != "tiny" or teacher.weights or teacher.options:
-        return None
-    return CheckedTeacher(
-        name=teacher.name,
-        kind="tiny",
-        import_path=BUILT_IN["tiny"],
-        options={},
-        info=_TINY_INFO,
-        weights=_TINY_WEIGHTS,
-        weights_sha256=file_sha256(_TINY_WEIGHTS),
-        gpu_gain=GpuGain.SMALL,
-        needs_geometry=False,
-    )
 
 
 def _check(teacher: Teacher) -> CheckedTeacher:

@@ -14,7 +14,7 @@ from pseudotrack.media.point_clouds import colours_at, write_point_clouds
 from pseudotrack.media.video import MAX_BYTES, Video
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.registry import load_tracker
-from pseudotrack.tracking.inputs import MOST_POSITIONS, check_frame, grid_points, opened
+from pseudotrack.tracking.inputs import MAX_POSITIONS, check_frame, grid_points, opened
 from pseudotrack.tracking.outputs import checked_output, describe, write_npz
 from pseudotrack.tracks import Size, rescale
 
@@ -53,7 +53,7 @@ def track_densely(
     if frame is not None:
         xy = grid_points(dense.cell_to_point.shape[1:], size)
         origins = np.pad(xy, ((0, 0), (1, 0)), constant_values=frame).astype(np.float32)
-    if suffix == ".npz" and len(origins) * len(frames) > MOST_POSITIONS:
+    if suffix == ".npz" and len(origins) * len(frames) > MAX_POSITIONS:
         suffix, out = ".ply", storage.absolute(out).rpartition(".")[0] + ".ply"
         say(f"{len(origins):,} points are too many for one .npz. Writing a .ply for each frame instead.")
     if suffix == ".ply":

@@ -20,7 +20,7 @@ from pseudotrack.teachers.base import checked_inputs
 from pseudotrack.teachers.images import grey
 from pseudotrack.tracks import Size, rescale
 
-MOST_POSITIONS = 50_000_000  # frames x points, which take 1 GB, or 1.6 GB in 3D
+MAX_POSITIONS = 50_000_000  # frames x points, which take 1 GB, or 1.6 GB in 3D
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ def checked_queries(
     """Queries (N, 3) that lie in a video of `size`: those that were read, or else the points asked for."""
     check_frame(points.frame, len(frames))
     count = (points.sift or points.grid**2) if queries is None else len(queries)
-    if count * len(frames) > MOST_POSITIONS:
-        most = MOST_POSITIONS // len(frames)
+    if count * len(frames) > MAX_POSITIONS:
+        most = MAX_POSITIONS // len(frames)
         raise UsageError(f"{count:,} points are too many for {len(frames):,} frames. The limit is {most:,}.")
     if queries is None:
         xy = _sift(frames, points, size) if points.sift else grid_points((points.grid, points.grid), size)

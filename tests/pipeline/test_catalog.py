@@ -157,7 +157,7 @@ def test_a_listed_video_in_a_bucket_has_the_version_that_its_folder_gives(bucket
     (tmp_path / "short.txt").write_text(f"{bucket}/a.mp4\n{bucket}/gone.mp4")
     assert [source.version for source in catalog(tmp_path / "short.txt").sources] == [expected, ""]
 
-    monkeypatch.setattr("pseudotrack.pipeline.catalog.inputs.MOST_ASKED_ABOUT", 0)
+    monkeypatch.setattr("pseudotrack.pipeline.catalog.inputs.MAX_ASKED_ABOUT", 0)
     inventory = {"url": [f"{bucket}/a.mp4"], "size": [entry["size"]], "e_tag": [entry["ETag"].strip('"')]}
     plain = {"url": inventory["url"], "size": [[640, 480]]}
     for columns, version in ((inventory, expected), (plain, "")):

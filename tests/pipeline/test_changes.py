@@ -26,7 +26,7 @@ def dataset(bucket, tmp_path):
 
 @pytest.mark.parametrize(("limit", "listings"), [(3, 0), (2, 1)])
 def test_only_many_videos_are_worth_listing_their_folder(dataset, bucket, monkeypatch, limit, listings):
-    monkeypatch.setattr(changes, "MOST_ASKED_ABOUT", limit)
+    monkeypatch.setattr(changes, "MAX_ASKED_ABOUT", limit)
     monkeypatch.setattr(storage, "listing", listing := Mock(wraps=storage.listing))
     status = changes.status_with_changes(dataset)
     assert (status["changed"], status["gone"]) == ([f"{bucket}/b.mp4"], [f"{bucket}/c.mp4"])
@@ -42,6 +42,6 @@ def test_videos_that_cannot_be_seen_from_here_are_not_gone(dataset, bucket, monk
         return retrying(url, action)
 
     monkeypatch.setattr(storage.reading, "retrying", refuse_the_bucket)
-    monkeypatch.setattr(changes, "MOST_ASKED_ABOUT", limit)
+    monkeypatch.setattr(changes, "MAX_ASKED_ABOUT", limit)
     status = changes.status_with_changes(dataset)
     assert (status["videos"], status["changed"], status["gone"]) == (3, [], [])

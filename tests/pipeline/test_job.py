@@ -22,7 +22,9 @@ def labelled(tmp_path_factory, cli):
     folder = tmp_path_factory.mktemp("job")
     videos = sliding_videos(folder / "videos", 3)
     (videos / "broken.mp4").write_bytes(b"not a video at all")
-    result = cli("label", videos, "--out", folder / "dataset", "--json", *as_options(SETTINGS))
+    first_run = os.environ | {"HOME": str(folder)}
+    result = cli("label", videos, "--out", folder / "dataset", "--json", *as_options(SETTINGS), env=first_run)
+    assert all(line.startswith(("Labelling", "Checking")) for line in result.stderr.splitlines())  # not Ray's
     return videos, folder / "dataset", json.loads(result.stdout)
 
 
@@ -62,13 +64,6 @@ def test_one_actor_and_other_units_give_the_same_samples(labelled, tmp_path):
     assert content(tmp_path) == content(dataset)
 
 
-def test_a_lone_video_gives_the_samples_that_it_gives_on_ray(labelled, tmp_path):
-    videos, dataset, _ = labelled
-    result = pseudotrack.label(videos / "video0.mp4", tmp_path, SETTINGS)
-    assert result["clips_added"] == 2 and {"decode", "track flow_warp", "upload"} <= result["seconds"].keys()
-    assert content(tmp_path).items() < content(dataset).items()
-
-
 def test_videos_that_come_change_and_go_and_a_shard_that_is_cut(labelled, tmp_path, cli):
     videos, dataset = tmp_path / "videos", tmp_path / "dataset"
     shutil.copytree(labelled[0], videos)
@@ -99,6 +94,20 @@ def test_a_dry_run_estimates_and_writes_nothing(labelled, tmp_path):
     estimate = pseudotrack.label(videos, tmp_path / "dataset", SETTINGS, dry_run=True)
     assert estimate["clips"] == 6 and estimate["bytes"] == pytest.approx(result["bytes"], rel=0.1)
     assert not list(tmp_path.iterdir())
+
+
+class Broken:
+    info = pseudotrack.TrackerInfo("MIT")
+
+    def track(self, frames, queries):
+        return {}["oops"]
+
+
+def test_a_dry_run_shows_where_a_teacher_broke_and_fails(labelled, tmp_path, capfd):
+    recipe = SMALL | {"teachers.pool": [f"{__name__}:Broken"]}
+    with pytest.raises(PseudotrackError, match="Broken failed: KeyError: 'oops'") as failure:
+        pseudotrack.label(labelled[0], tmp_path, recipe, dry_run=True)
+    assert failure.value.exit_status == 1 and 'return {}["oops"]' in capfd.readouterr().err
 
 
 def test_a_job_that_labels_nothing_says_why(tmp_path):

@@ -13,7 +13,7 @@ from pseudotrack.dataset.plans import read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.pipeline.changes import fingerprint
-from pseudotrack.pipeline.nodes import Staffing, staffing
+from pseudotrack.pipeline.executor.nodes import PoolSize, pool_size
 from pseudotrack.pipeline.plan import WITHDRAWN, pending_units, update_plan
 from pseudotrack.pipeline.source import Catalog, Source, local_version
 from pseudotrack.teachers.lucas_kanade import LucasKanade
@@ -70,16 +70,16 @@ def test_shares_weight_the_draw_and_no_teacher_is_drawn_twice():
 @pytest.mark.parametrize(
     ("nodes", "settings", "can_use_gpu", "units", "expected"),
     [
-        ([{"CPU": 1}], {}, True, 99, Staffing(1, 1, 0, 1)),
-        ([{"CPU": 8}], {}, True, 2, Staffing(2, 4, 0, 1)),
-        ([{"CPU": 16, "GPU": 1}], {}, False, 99, Staffing(16, 1, 0, 1)),
-        ([{"CPU": 8, "GPU": 2}, {"CPU": 16}], {}, True, 99, Staffing(2, 0, 1, 12)),
-        ([{"CPU": 8, "GPU": 2}], {"gpus_per_actor": 0.4}, True, 99, Staffing(4, 0, 0.4, 2)),
-        ([{}], {"gpus_per_actor": 1, "actors": 5}, True, 99, Staffing(5, 0, 1, 1)),
+        ([{"CPU": 1}], {}, True, 99, PoolSize(1, 1, 0, 1, 1)),
+        ([{"CPU": 8}], {}, True, 2, PoolSize(2, 4, 0, 1, 4)),
+        ([{"CPU": 16, "GPU": 1}], {}, False, 99, PoolSize(16, 1, 0, 1, 1)),
+        ([{"CPU": 8, "GPU": 2}, {"CPU": 16}], {}, True, 99, PoolSize(2, 0, 1, 12, 4)),
+        ([{"CPU": 8, "GPU": 2}], {"gpus_per_actor": 0.4}, True, 99, PoolSize(4, 0, 0.4, 2, 2)),
+        ([{}], {"gpus_per_actor": 1, "actors": 5}, True, 99, PoolSize(5, 0, 1, 1, 1)),
     ],
 )
 def test_actors_follow_the_cluster(nodes, settings, can_use_gpu, units, expected):
-    assert staffing(nodes, ClusterSettings(**settings), can_use_gpu, units) == expected
+    assert pool_size(nodes, ClusterSettings(**settings), can_use_gpu, units) == expected
 
 
 def test_a_video_that_was_away_and_is_copied_back_is_not_done_twice(tmp_path):
@@ -119,13 +119,6 @@ def test_a_video_that_differs_only_where_no_probe_falls_is_not_taken_for_a_copy(
     plan = update_plan(url, read_plan(url), Catalog([first]), {}, RECIPE, False)
     commit(url, UnitContent(0, fingerprints={first.name: fingerprint(first)}))
     assert update_plan(url, plan, Catalog([second]), read_summaries(url), RECIPE, False).next_unit == 2
-
-
-def test_the_bundled_tiny_is_described_as_loading_it_would():
-    pool = ["tiny", {"name": "loaded", "tracker": "tiny", "options": {"precision": "auto"}}]
-    bundled, loaded = check_teachers(load_recipe({"teachers.pool": pool}).teachers)
-    assert bundled == replace(loaded, name="tiny", options={}, import_path=bundled.import_path)
-    assert type(bundled.load("cpu")) is type(loaded.load("cpu"))
 
 
 def test_a_web_address_is_the_same_video_under_a_new_signature():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pseudotrack.pipeline.source import Source
 
-MOST_COMPARED = 100_000  # in a larger job so many sizes agree by chance that local files are not compared
+MAX_COMPARED = 100_000  # in a larger job so many sizes agree by chance that local files are not compared
 _SAMPLE_BYTES = 1 << 14
 
 
@@ -17,7 +17,7 @@ def find_copies(sources: list[Source], known: Collection[str]) -> dict[str, str]
     # A version begins with the size, and where it has a `#` goes on with the store's hash of the content.
     files = [source for source in sources if source.size is None and source.version[:1] not in ("", "0")]
     groups = _split([[source for source in files if "#" in source.version]], lambda source: source.version)
-    if len(files) <= MOST_COMPARED:
+    if len(files) <= MAX_COMPARED:
         local = [source for source in files if source.url.startswith("/") and "@" in source.version]
         same_size = _split([local], lambda source: source.version.partition("@")[0])
         groups += _split(_split(same_size, _middle), _digest)

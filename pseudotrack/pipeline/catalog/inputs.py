@@ -16,7 +16,7 @@ from pseudotrack.pipeline.catalog.copies import find_copies
 from pseudotrack.pipeline.catalog.folders import add_folder, add_matches, companions
 from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES, add_list
 from pseudotrack.pipeline.catalog.tars import expand_tars
-from pseudotrack.pipeline.source import MOST_ASKED_ABOUT, Catalog, Source, local_version, remote_version
+from pseudotrack.pipeline.source import MAX_ASKED_ABOUT, Catalog, Source, local_version, remote_version
 
 
 def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] = ()) -> Catalog:
@@ -62,8 +62,8 @@ def _add_input(url: str, found: Catalog) -> None:
 def _ask_for_versions(found: Catalog) -> None:
     """Of listed videos in buckets, if they are few enough to afford a request for each."""
     unknown = (source for source in found.sources if not source.version and storage.in_bucket(source.url))
-    asked = list(islice(unknown, MOST_ASKED_ABOUT + 1))
-    if 0 < len(asked) <= MOST_ASKED_ABOUT:
+    asked = list(islice(unknown, MAX_ASKED_ABOUT + 1))
+    if 0 < len(asked) <= MAX_ASKED_ABOUT:
         with ThreadPoolExecutor(storage.CONCURRENT_REQUESTS) as pool:
             answers = dict(zip(asked, pool.map(_with_version, asked), strict=True))
         found.sources = [answers.get(source, source) for source in found.sources]

@@ -10,7 +10,7 @@ from pseudotrack.pipeline.clips.shots import BLACK, THUMBNAIL, Flaw, find_transi
 
 _NOISE = 8, 16  # grey levels: the least and most allowed for noise when asking whether anything moved
 _SAME = 6  # grey levels by which thumbnails of one picture may differ
-_LEAST_MOVING = 1 / 6  # share of a clip's frames that must show something new
+_MIN_MOVING = 1 / 6  # share of a clip's frames that must show something new
 _BAR = 24  # the highest grey level of a bar, which is often noisy
 _BAR_MARGIN = 3  # pixels, for the blur and ringing at a bar's edge
 
@@ -33,7 +33,7 @@ def find_flaw(
 
 def is_frozen(crops: Sequence[np.ndarray]) -> bool:
     """Change anywhere counts, however small the subject, and slow change adds up until it does."""
-    needed = math.ceil(_LEAST_MOVING * (len(crops) - 1))
+    needed = math.ceil(_MIN_MOVING * (len(crops) - 1))
     reduced = (cv2.resize(crop, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for crop in crops)
     shown = next(reduced)
     for frame in reduced:

@@ -18,7 +18,7 @@ from pseudotrack.tracks import Size
 TOO_SHORT = "too short"
 _PATIENCE = 4  # clip lengths that a clip looks through for a usable run
 _MEASURE_EVERY = 6  # pictures between measurements of motion
-_MOST_DISTORTION = 1.5  # of a frame whose size differs from the first's; broadcasts reach 1.33 harmlessly
+_MAX_DISTORTION = 1.5  # of a frame whose size differs from the first's; broadcasts reach 1.33 harmlessly
 
 
 class Picture(NamedTuple):
@@ -149,7 +149,7 @@ def _usable(video: Video, start: float) -> Iterator[tuple[float, av.VideoFrame |
             continue
         size = frame.height, frame.width
         stretch = (size[1] / size[0]) / (video.stored_size[1] / video.stored_size[0])
-        is_distorted = not 1 / _MOST_DISTORTION < stretch < _MOST_DISTORTION
+        is_distorted = not 1 / _MAX_DISTORTION < stretch < _MAX_DISTORTION
         if is_distorted or previous not in (None, size):
             yield seconds, "size change"
         if not is_distorted:

@@ -11,7 +11,7 @@ from pseudotrack.tracks import Size
 
 MIN_SIDE = 16
 MAX_ASPECT = 16
-_MOST_ZOOM = 1.15  # leaves the crop room to move along both axes
+_MAX_ZOOM = 1.15  # leaves the crop room to move along both axes
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def draw_sizes(source: Size, settings: ClipSettings, rng: np.random.Generator) -
     if source[0] > source[1]:
         crop = max(crop), min(crop)
     covering = max(crop[0] / source[0], crop[1] / source[1])
-    scale = min(covering * rng.uniform(1, _MOST_ZOOM), max(covering, 1))  # enlarges no more than it must
+    scale = min(covering * rng.uniform(1, _MAX_ZOOM), max(covering, 1))  # enlarges no more than it must
     return (round(source[0] * scale), round(source[1] * scale)), crop
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 _BACKGROUND_FRAMES = 7
-_LEAST_CHANGE = 12  # grey levels, above the noise of sensors and codecs
+_MIN_CHANGE = 12  # grey levels, above the noise of sensors and codecs
 _FIXED_CAMERA_SHARE = 0.25  # of the picture that may change while the camera counts as fixed
 
 
@@ -23,7 +23,7 @@ class ClipView:
     def change(self, t: int) -> np.ndarray:
         """(H, W) uint8: how far frame t is from the clip's background, or 0 where that may be noise."""
         difference = cv2.medianBlur(cv2.absdiff(self.grey[t], self._background), 3)
-        return cv2.threshold(difference, _LEAST_CHANGE, 0, cv2.THRESH_TOZERO)[1]
+        return cv2.threshold(difference, _MIN_CHANGE, 0, cv2.THRESH_TOZERO)[1]
 
     def has_fixed_camera(self) -> bool:
         changed = max(cv2.countNonZero(self.change(t)) for t in (0, -1))

@@ -28,7 +28,7 @@ _FADES = (0, 1, 2, 3, 10), (0.008, 0.012, 0.03, 0.07, 0.17)
 # Codecs pass a slow change on in jumps, so it is also sought over several pairs, where less will do.
 _SPANS = (1, 1.0), (3, 0.7)
 _NOT_LIGHT = 0.1  # share of that change which, if no lighting explains it, is another picture showing through
-_MOST_DIMMING = 2  # light that changes the contrast by a larger factor is a fade to black or white
+_MAX_DIMMING = 2  # light that changes the contrast by a larger factor is a fade to black or white
 
 
 class Flaw(NamedTuple):
@@ -119,7 +119,7 @@ def _is_cut(mismatch: np.ndarray, pair: int) -> bool:
 def _fading(changes: _Changes, allow_light: bool) -> np.ndarray:
     """(P,) bool: the pairs that belong to a fade."""
     change = changes.drift
-    if allow_light and len(change) and changes.contrast.max() < _MOST_DIMMING * changes.contrast.min():
+    if allow_light and len(change) and changes.contrast.max() < _MAX_DIMMING * changes.contrast.min():
         change = changes.blend / _NOT_LIGHT
     fading = np.zeros(len(change), bool)
     for span, share in _SPANS:

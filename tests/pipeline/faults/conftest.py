@@ -16,8 +16,8 @@ ENVIRONMENT = {"PYTHONPATH": os.pathsep.join([str(HERE / "site"), str(HERE.paren
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    """A head node with one core, on loopback. Tests add nodes of their own."""
+def cluster(request):
+    """A head node on loopback, with one core unless the module sets `HEAD_CORES`. Tests add other nodes."""
     from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
@@ -26,6 +26,7 @@ def cluster():
         mock.patch.dict(os.environ, ENVIRONMENT),
         mock.patch("ray._private.utils.write_ray_address"),  # or it would be this machine's default cluster
         mock.patch.object(Node, "start_api_server"),  # it would ask a cloud's metadata service
+        mock.patch.multiple(Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT),
     ):
         cluster = Cluster()
         options = {
@@ -33,8 +34,9 @@ def cluster():
             "object_store_memory": 100 << 20,
             "include_dashboard": False,
         }
+        cores = getattr(request.module, "HEAD_CORES", 1)
         cluster.add_node(
-            num_cpus=1, temp_dir=folder, _system_config={"enable_metrics_collection": False}, **options
+            num_cpus=cores, temp_dir=folder, _system_config={"enable_metrics_collection": False}, **options
         )
         cluster.grow = lambda **resources: cluster.add_node(**resources, **options)
         yield cluster
@@ -89,15 +91,15 @@ class Job:
         """The nodes on which the teacher has been given a clip."""
         return {mark.name.split("-")[2] for mark in self.orders.glob("seen-on-*")}
 
-    def finish(self, process, status=0):
+    def finish(self, process, status=0, tracebacks=0):
         """The job's result, or else its message."""
         out, errors = process.communicate(timeout=300)
         assert process.returncode == status, errors
-        assert "Traceback" not in errors, errors
+        assert errors.count("Traceback") == tracebacks, errors
         return errors if status else json.loads(out)
 
-    def run(self, *flags, status=0, **options):
-        return self.finish(self.start(*flags, **options), status)
+    def run(self, *flags, status=0, tracebacks=0, **options):
+        return self.finish(self.start(*flags, **options), status, tracebacks)
 
 
 @pytest.fixture

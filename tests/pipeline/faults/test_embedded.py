@@ -12,18 +12,23 @@ import psutil
 import pytest
 
 from pseudotrack import storage
-from tests.pipeline.footage import content, sliding_video
+from tests.pipeline.footage import content
 
 
 def running(processes):
     return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
 
 
+def as_in_a_terminal():
+    """A shell starts its background jobs with SIGINT ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
     job.order("wait")
     for number, status in [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
         before = job.working_nodes()
-        process = job.start(start_new_session=True)
+        process = job.start(start_new_session=True, preexec_fn=as_in_a_terminal)
         job.wait_for(lambda before=before: job.working_nodes() - before)
         family = psutil.Process(process.pid).children(recursive=True)
         for connection in (each for member in running(family) for each in member.net_connections()):
@@ -37,29 +42,6 @@ def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
     (job.orders / "wait").unlink()
     job.run(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))  # on one core
     assert content(job.dataset) == undisturbed
-
-
-@pytest.fixture
-def lone_job(job):
-    job.settings["teachers.pool"] = "[lucas_kanade]"
-    return job
-
-
-def test_a_lone_video_needs_no_ray_and_its_process_ends_with_the_driver(lone_job):
-    lone_job.videos = [sliding_video(lone_job.folder / "hangs.mp4")]
-    process = lone_job.start()
-    driver = psutil.Process(process.pid)
-    lone_job.wait_for(lambda: any(child.num_threads() > 2 for child in driver.children()))
-    (child,) = driver.children(recursive=True)
-    process.kill()
-    lone_job.finish(process, -signal.SIGKILL)
-    lone_job.wait_for(lambda: not running([child]), seconds=20)
-
-
-def test_a_lone_video_that_crashes_its_process_is_judged_on_ray(lone_job):
-    lone_job.videos = [sliding_video(lone_job.folder / "crashes.mp4")]
-    lone_job.settings["cluster.attempts"] = 1
-    assert "the decoder crashed" in lone_job.run(status=1)
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from pseudotrack.dataset.status import dataset_status
 from tests.pipeline.footage import content, sliding_video
 
@@ -53,6 +55,21 @@ def test_actors_follow_fractions_of_gpus_and_get_the_weights_that_their_node_lac
     assert content(job.dataset) == undisturbed
 
 
+def test_a_gpu_that_torch_cannot_use_stops_the_job(cluster, job):
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("this torch can use its GPU")
+    job.settings["teachers.pool"] = "[tiny]"
+    node = cluster.grow(num_cpus=0, num_gpus=1)
+    try:
+        message = job.run(status=1)
+    finally:
+        cluster.remove_node(node, allow_graceful=True)
+    assert "cannot use" in message and "NVIDIA driver" in message
+    assert dataset_status(job.dataset)["pending"] == 6
+
+
 def test_the_driver_is_killed_at_each_kind_of_write(cluster, job, undisturbed):
     order = job.folder / "kill-at"
     for point in (
@@ -87,7 +104,8 @@ def test_videos_that_crash_or_hang_the_decoder_are_set_aside_alone(cluster, job,
 def test_a_failure_that_hits_everything_stops_early_and_blames_no_video(cluster, job, undisturbed):
     job.order("raise")
     job.settings |= {"cluster.failure_limit": 3}
-    message = job.run(status=1)
+    message = job.run(status=1, tracebacks=1)
+    assert "in _misbehave" in message
     assert "videos in a row" in message and "no kernel image" in message
     assert dataset_status(job.dataset)["pending"] == 6
 

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 
-_WORKERS = ("default_worker.py", "lone_video.py")
+_WORKER = "default_worker.py"
 
 
 def _take_order(path, name):
@@ -16,7 +16,7 @@ def _take_order(path, name):
 
 
 def _on_event(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".mp4") and sys.argv[0].endswith(_WORKERS):
+    if event == "open" and str(arguments[0]).endswith(".mp4") and sys.argv[0].endswith(_WORKER):
         if "crashes" in os.path.basename(arguments[0]):  # noqa: PTH119
             os.kill(os.getpid(), signal.SIGSEGV)
         if "hangs" in os.path.basename(arguments[0]):  # noqa: PTH119

@@ -1,7 +1,9 @@
-"""What a job needs of a cluster's nodes: room for its actors, sight of its files, and the weights."""
+"""What a job needs of a cluster's nodes: room for its actors, working GPUs, its files and the weights."""
 
 import math
+import os
 import socket
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,24 +13,26 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pseudotrack.configs.labelling import ClusterSettings
-from pseudotrack.errors import UsageError
-from pseudotrack.pipeline.labeller import MOST_CORES
+from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.teachers.pool import CheckedTeacher
 from pseudotrack.teachers.weights import cache_folder, file_sha256, store_in_cache
 
 _ANSWER_SECONDS = 60
-_MOST_PREPARERS_PER_GPU = 16
+_MAX_CORES = 8  # that one actor's teachers can put to use
+_MAX_PREPARERS_PER_GPU = 16
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH")
 _WEIGHTS_CHUNK = 64 << 20
 
 
 @dataclass(frozen=True)
-class Staffing:
+class PoolSize:
     """How many actors the cluster holds at this moment, and what each gets."""
 
     actors: int
-    cpus: int
+    cpus: int  # reserved
     gpus: float
     preparers: int
+    cores: int  # on which its teachers may run
 
 
 def live_nodes() -> dict[str, dict[str, float]]:
@@ -36,9 +40,9 @@ def live_nodes() -> dict[str, dict[str, float]]:
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
-def staffing(
+def pool_size(
     nodes: Sequence[dict[str, float]], settings: ClusterSettings, can_use_gpu: bool, units: int
-) -> Staffing:
+) -> PoolSize:
     """One actor per GPU, fed by its share of all cores; without GPUs, one per core."""
     cores = [int(node.get("CPU", 0)) for node in nodes]
     gpus = settings.gpus_per_actor
@@ -48,12 +52,39 @@ def staffing(
         # A fraction cannot span two GPUs.
         room = sum(int(node.get("GPU", 0)) for node in nodes) * int(1 / gpus + 1e-9)
         actors = min(settings.actors or max(room, 1), units)
-        most = math.ceil(_MOST_PREPARERS_PER_GPU * gpus)
+        most = math.ceil(_MAX_PREPARERS_PER_GPU * gpus)
+        beside_gpus = sum(count for count, node in zip(cores, nodes, strict=True) if node.get("GPU"))
+        preparers, share = (max(1, min(count // actors, most)) for count in (sum(cores), beside_gpus))
         # It reserves no core, so that preparers can never keep it from starting.
-        return Staffing(actors, 0, gpus, max(1, min(sum(cores) // actors, most)))
+        return PoolSize(actors, 0, gpus, preparers, share)
     actors = min(settings.actors or max(sum(cores), 1), units)
     smallest_node = min((count for count in cores if count), default=1)
-    return Staffing(actors, max(1, min(smallest_node // actors, MOST_CORES)), 0, 1)
+    cpus = max(1, min(smallest_node // actors, _MAX_CORES))
+    return PoolSize(actors, cpus, 0, 1, cpus)
+
+
+def require_usable_gpu() -> None:
+    """Ray hands out the GPUs that a node declares, whether or not torch can use them."""
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device="cuda").add(1).item()
+        return
+    except (AssertionError, RuntimeError) as error:
+        said = str(error).strip().partition("\n")[0].rstrip(".")
+    if torch.version.cuda:
+        settings = " ".join(f"{name}={os.environ.get(name, '')}" for name in _GPU_VARIABLES)
+        remedy = (
+            f"This torch needs an NVIDIA driver for CUDA {torch.version.cuda} (see `nvidia-smi`), a GPU that "
+            f"it has kernels for, and libcuda.so on the library path. That node has {settings}."
+        )
+    else:
+        remedy = "This torch was built without CUDA, so it uses no NVIDIA driver: install a CUDA build."
+    raise PseudotrackError(
+        f"The node {socket.gethostname()} gave a teacher a GPU that torch {torch.__version__} cannot use: "
+        f"{said}. {remedy} To run on CPUs, set cluster.gpus_per_actor=0."
+    )
 
 
 def require_visible(paths: Sequence[str]) -> None:

@@ -1,0 +1,57 @@
+"""Labelling one video: cut its clips, ask their teachers, encode. It can be debugged without Ray."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pseudotrack.dataset.commit import commit
+from pseudotrack.dataset.encoding import encode_sample
+from pseudotrack.dataset.sample import Sample
+from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.pipeline.changes import fingerprint
+from pseudotrack.pipeline.clips.keys import clip_identity
+from pseudotrack.pipeline.inference import Teachers, checked_tracks
+from pseudotrack.pipeline.prepare import prepare_video
+from pseudotrack.pipeline.source import Source
+from pseudotrack.pipeline.worker import Reader, Task
+from pseudotrack.progress import timing
+from pseudotrack.teachers.cycle import cycle_error
+from pseudotrack.teachers.pool import draw_teachers
+from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.tracks import Tracks
+
+
+@dataclass(frozen=True)
+class Labelling(Task):
+    def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
+        recipe, settings = self.recipe, self.recipe.teachers
+        prepared = read(prepare_video, source, recipe)
+        pool, seconds = settings.parsed_pool(), Counter(prepared.seconds)
+        asked = [
+            {
+                name: teachers.submit(name, _labels, sample, settings.cycle_error)
+                for name in draw_teachers(pool, settings.drawn, recipe.seed, clip_identity(sample.key))
+            }
+            for sample in prepared.samples
+        ]
+        clips = []
+        for sample, futures in zip(prepared.samples, asked, strict=True):
+            labels, errors = {}, {}
+            for name, future in futures.items():
+                (labels[name], errors[name]), spent = future.result()
+                seconds[f"track {name}"] += spent
+            labelled = replace(sample, labels=labels, cycle_errors=errors if settings.cycle_error else {})
+            with timing(seconds, "encode"):
+                clips.append(encode_sample(labelled, recipe))
+        fingerprints = {source.name: fingerprint(source)}
+        return UnitContent(0, clips, {}, dict(prepared.drops), fingerprints, dict(seconds))
+
+    def commit(self, content: UnitContent) -> None:
+        commit(self.url, content)
+
+
+def _labels(teacher: Tracker, sample: Sample, track_back: bool) -> tuple[Tracks, np.ndarray | None]:
+    frames, queries, geometry = sample.frames, sample.queries, sample.geometry
+    tracks = checked_tracks(teacher, frames, queries, geometry)
+    return tracks, cycle_error(teacher, frames, queries, tracks, geometry) if track_back else None
