@@ -1,4 +1,4 @@
-# Labels and then trains on Kubernetes, with the KubeRay operator: kubectl apply -f deploy/rayjob.yaml
+# Labels and then trains on Kubernetes, with KubeRay 1.5.1 or later: kubectl apply -f deploy/rayjob.yaml
 # Set the image, the bucket and the sizes. The secret `pseudotrack-storage` holds the AWS_* variables.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -8,7 +8,7 @@ spec:
   # Put `label VIDEOS` or `train DATASET` in place of `run VIDEOS` to do one half.
   entrypoint: >-
     pseudotrack run s3://BUCKET/videos.parquet --out s3://BUCKET/run
-    --config full --set cluster.gpus_per_actor=1 --set student.workers=8
+    --config full --set cluster.gpus_per_actor=1 --set student.device=cuda --set student.workers=8
   backoffLimit: 5  # a new attempt resumes the last one
   shutdownAfterJobFinishes: true
   rayClusterSpec:

@@ -137,6 +137,7 @@ def _create_token() -> None:
     path = Path.home() / ".ray" / "auth_token"
     if not (path.exists() or os.getenv("RAY_AUTH_TOKEN") or os.getenv("RAY_AUTH_TOKEN_PATH")):
         with suppress(OSError), storage.staged_on_disk(path, create_only=True) as staged:
+            path.parent.chmod(0o700)
             staged.touch(0o600)
             staged.write_text(secrets.token_hex(32))
 

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -75,7 +74,10 @@ def _track_within_memory(
 ) -> Tracks:
     """Halve the batch of points until it fits."""
     try:
-        tracks = track_with_geometry(teacher, frames, queries, geometry)
+        if geometry is None:
+            tracks = teacher.track(frames, queries)
+        else:
+            tracks = track_with_geometry(teacher, frames, queries, geometry)
     except (MemoryError, RuntimeError) as error:
         if len(queries) == 1 or not (isinstance(error, MemoryError) or "memory" in str(error).lower()):
             raise
@@ -86,8 +88,7 @@ def _track_within_memory(
         return tracks
     # Outside the handler, whose traceback would keep the failed attempt's tensors alive.
     halves = [_track_within_memory(teacher, frames, half, geometry) for half in np.array_split(queries, 2)]
-    columns = {each.name: [getattr(half, each.name) for half in halves] for each in fields(Tracks)}
-    return Tracks(**{name: np.concatenate(both, 1) for name, both in columns.items() if both[0] is not None})
+    return Tracks.concatenate(halves, axis=1)
 
 
 def _finite(tracks: Tracks) -> np.ndarray:
