@@ -24,7 +24,9 @@ def labelled(tmp_path_factory, cli):
     (videos / "broken.mp4").write_bytes(b"not a video at all")
     first_run = os.environ | {"HOME": str(folder)}
     result = cli("label", videos, "--out", folder / "dataset", "--json", *as_options(SETTINGS), env=first_run)
-    assert all(line.startswith(("Labelling", "Checking")) for line in result.stderr.splitlines())  # not Ray's
+    assert all(
+        line.startswith(("Label", "Check", "Waiting")) for line in result.stderr.splitlines()
+    )  # not Ray's
     return videos, folder / "dataset", json.loads(result.stdout)
 
 
