@@ -75,6 +75,8 @@ def test_only_steady_motion_is_dynamic_in_any_unit(unit, x, moves):
 
 
 class StandStill:
+    info = TrackerInfo("MIT")
+
     def track(self, frames, queries):
         xy = np.tile(queries[:, 1:], (len(frames), 1, 1))
         return VisibilityRule().tracks(xy, np.ones(xy.shape[:2]))
