@@ -60,8 +60,10 @@ def main() -> None:
         url = storage.join(arguments.store or scratch, arguments.recipe)
         if not layout.holds_dataset(url):
             write_dataset(url, arguments.videos, recipe)
-        job = FineTuning(settings, 0, named_architecture("cotracker3_offline"), [url], {"sources": []})
-        examples = Examples(job, RunFolder(f"{scratch}/run"), RESOLUTION)
+        job = FineTuning(settings, 0, None, [url], {"sources": []})
+        examples = Examples(
+            job, RunFolder(f"{scratch}/run"), RESOLUTION, named_architecture(settings.init).spec
+        )
         numbers = [range(number, number + 1) for number in range(SAMPLES)]
 
         started = time.process_time()

@@ -18,10 +18,10 @@ _MODULE_OF = {
     "load_recipe": "configs.loading",
     "load_tracker": "teachers.registry",
     "open_dataset": "dataset.reader",
-    "pretrain": "student.jobs",
+    "pretrain": "student.train",
     "read_video": "media.video",
     "run": "workflow",
-    "train": "student.jobs",
+    "train": "student.train",
 }
 
 __all__ = list(_MODULE_OF)

@@ -7,8 +7,9 @@ from pseudotrack.configs.loading import Config, load_recipe
 from pseudotrack.dataset.layout import holds_dataset
 from pseudotrack.pipeline.job import Videos, label
 from pseudotrack.report.page import write_report
-from pseudotrack.student.jobs import check_training, train
 from pseudotrack.student.outdated import finish_setting_aside, set_aside_if_outdated
+from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.train import check_training, train
 
 _DATASET, _STUDENT, _REPORT = "dataset", "student", "report.html"
 
@@ -16,16 +17,18 @@ _DATASET, _STUDENT, _REPORT = "dataset", "student", "report.html"
 def run(videos: Videos, out: storage.Url, config: Config = None) -> dict[str, Any]:
     """Label into `out/dataset`, fine-tune into `out/student` and write `out/report.html`.
 
-    The same call resumes. Added videos get a new student, and the old one is kept as `out/student-1`.
+    The same call resumes. Once it has finished, added videos get a new student, and the old one is kept
+    as `out/student-1`.
     """
     recipe = load_recipe(config)
     dataset, student, report = (storage.join(out, name) for name in (_DATASET, _STUDENT, _REPORT))
     if not holds_dataset(dataset):
         storage.require_empty(out, but=[_DATASET])
-    finish_setting_aside(student)
-    check_training(student, recipe)  # now, rather than after hours of labelling
-    labelled = label(videos, dataset, recipe)
-    set_aside_if_outdated(student, dataset, recipe.student.filter)
-    trained = train([dataset], student, recipe)
-    write_report(dataset, report, student)
+    with RunFolder(student).locked():
+        finish_setting_aside(student)
+        check_training(student, recipe)  # now, rather than after hours of labelling
+        labelled = label(videos, dataset, recipe)
+        set_aside_if_outdated(student, dataset, recipe.student.filter)
+        trained = train([dataset], student, recipe)
+        write_report(dataset, report, student)
     return {"dataset": labelled, "student": trained, "report": storage.redact(report)}

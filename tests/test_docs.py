@@ -49,6 +49,7 @@ def test_commands_parse_and_their_settings_are_valid(page):
     commands = typer.main.get_command(app).commands
     for line in re.findall(r"^\s*pseudotrack (.*)$", page.read_text().replace("\\\n", " "), re.MULTILINE):
         name, _, rest = line.partition(" ")
+        assert name in commands or name in ("--help", "--version"), f"no such command: pseudotrack {line}"
         if name in commands:
             given = commands[name].make_context(name, shlex.split(rest, comments=True)).params
             if given.get("overrides") and not given["config"].endswith(".yaml"):

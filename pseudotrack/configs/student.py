@@ -34,33 +34,37 @@ class TrainingSettings:
     scenes: dict[str, Any] = setting({"speed": 1.5}, "Further arguments of `generate_scene`.")
     optimiser: str | None = setting(
         None,
-        "The update rule. By default muon for `tiny` and adamw for CoTracker3.",
+        "The update rule. By default the network's own.",
         choices=("adamw", "muon"),
     )
     iterations: int | None = setting(
         None,
-        "Refinement iterations, all supervised. By default 2 for `tiny` and 4 for CoTracker3.",
+        "Refinement iterations, all supervised. By default the network's own.",
         least=1,
         most=64,
     )
     track_weight: float | None = setting(
         None,
-        "Factor on the two track losses. By default 0.05 for `tiny` and 1 for CoTracker3.",
+        "Factor on the position losses. By default the network's own.",
         least=0,
         most=1e6,
     )
     learning_rate: float | None = setting(
         None, "Peak of the learning rate. By default, what suits the network and its start.", least=0, most=1
     )
-    schedule: str = setting("linear", "Shape of its rise and fall.", choices=("cosine", "linear"))
+    schedule: str = setting("linear", "Learning-rate schedule.", choices=("cosine", "linear"))
     warmup: float = setting(0.05, "Share of the steps over which the learning rate rises.", least=0, most=0.9)
     weight_decay: float = setting(1e-5, "Decoupled weight decay.", least=0, most=1)
     gradient_limit: float = setting(1.0, "Gradients are clipped to this norm.", least=1e-6)
     auxiliary_weight: float = setting(
         1.0, "Factor on a network's own loss, if it has one.", least=0, most=1e6
     )
-    huber_delta: float = setting(6.0, "Pixels beyond which the track loss grows linearly.", least=1e-3)
-    confidence_radius: float = setting(12.0, "Pixels within which a position counts as right.", least=1e-3)
+    huber_delta: float = setting(
+        6.0, "Pixels beyond which CoTracker3's track loss grows linearly.", least=1e-3
+    )
+    confidence_radius: float = setting(
+        12.0, "Pixels within which CoTracker3's loss counts a position as right.", least=1e-3
+    )
     compile: bool = setting(False, "Use `torch.compile`, which is meant for long runs on GPUs.")
     device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
     precision: str = setting(
@@ -68,7 +72,9 @@ class TrainingSettings:
         "Format of mixed precision; `auto` is the fastest that the hardware has.",
         choices=("auto", "float32", "bfloat16", "float16"),
     )
-    activation_checkpointing: bool = setting(False, "Recompute activations: less memory, more time.")
+    activation_checkpointing: bool = setting(
+        False, "Recompute activations from the start, and not only once memory runs out."
+    )
     loader_threads: int = setting(2, "Threads that prepare each worker's batches.", least=1, most=256)
     checkpoint_seconds: float = setting(120.0, "Seconds between checkpoints.", least=0)
     validations: int | None = setting(
@@ -97,14 +103,14 @@ def _with_default(name: str, default: Any) -> Any:
 
 @dataclass
 class StudentSettings(TrainingSettings):
-    init: str = setting("tiny", "The tracker to start from: a name, or a trained student's file.")
+    init: str = setting("tiny", "The network to start from: a name, a student's file or module:Class.")
     weights: str | None = setting(None, "A file or URL to use in place of that tracker's official weights.")
     options: dict[str, Any] = setting({}, "Further arguments of `load_tracker` for it, such as `resolution`.")
     rescale: bool = setting(True, "Bring clips to the scale at which the student will see whole frames.")
     crop: list[int] | None = setting(
         [160, 160], "Height and width of the window that a step sees; null for all.", least=32, most=4096
     )
-    max_frame_step: int = setting(2, "Of a stored clip, every frame up to every n-th is taken.", least=1)
+    max_frame_step: int = setting(2, "Maximum stride between the frames taken from a stored clip.", least=1)
     augment: bool = setting(True, "Zoom, drift, flip, reverse, recolour, blur and cover stored clips.")
     labels: str = setting(
         "fused",
@@ -133,7 +139,7 @@ class StudentSettings(TrainingSettings):
 
 @dataclass
 class PretrainSettings(TrainingSettings):
-    network: str = setting("tiny", "The architecture to train from scratch.")
+    network: str = setting("tiny", "The architecture to train from scratch: a name or module:Class.")
     size: str | None = setting(None, "A named size of that architecture, such as `debug`.")
     init: str | None = setting(None, "A trained student's file to go on from, instead of from scratch.")
     height: int = setting(144, "Height of a training clip in pixels.", least=32, most=2160)

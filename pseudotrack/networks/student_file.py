@@ -1,6 +1,9 @@
 """A trained network in one safetensors file, with all that is needed to build and run it."""
 
 import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -28,42 +31,71 @@ class StudentCard:
 
 
 def save_student(url: storage.Url, network: StudentNetwork, card: StudentCard) -> None:
+    storage.write_bytes(url, student_bytes(network, card))
+
+
+def student_bytes(network: StudentNetwork, card: StudentCard) -> bytes:
+    tensors = {name: _own_copy(tensor) for name, tensor in network.state_dict().items()}
     description = {
         "format": FORMAT,
         "architecture": network.architecture,
         "sizes": {} if network.config is None else asdict(network.config),
         **asdict(card),
+        "crc32": _checksum(tensors),
     }
-    tensors = {name: _own_copy(tensor) for name, tensor in network.state_dict().items()}
-    storage.write_bytes(url, safetensors.torch.save(tensors, {_KEY: json.dumps(description)}))
+    return safetensors.torch.save(tensors, {_KEY: json.dumps(description)})
 
 
 def is_student_file(path: Path) -> bool:
     return _description(path) is not None
 
 
+def check_intact(path: Path) -> None:
+    _read(path)
+
+
 def load_student(
     path: Path, network_class: type[StudentNetwork] | None = None
 ) -> tuple[StudentNetwork, StudentCard]:
     """The network, in float32 on the CPU, and its card. Given a class, the file must be of that one."""
-    tensors = read_tensors(path)
-    text = _description(path)
+    tensors, described = _read(path)
+    with _understanding(path):
+        network, card = _build(described, _class_of(str(described["architecture"]), network_class, path))
+    load_strictly(network, tensors)
+    return network, card
+
+
+def _read(path: Path) -> tuple[dict[str, torch.Tensor], dict]:
+    tensors, text = read_tensors(path), _description(path)
     if text is None:
         raise UsageError(
             f"{path} is not a student that pseudotrack trained. "
             "For an official checkpoint, name its tracker and give the file as `weights`."
         )
-    try:
+    with _understanding(path):
         described = json.loads(text)
         if described["format"] > FORMAT:
             raise UsageError(f"{path} is in format {described['format']}, which needs a newer pseudotrack.")
-        network, card = _build(described, _class_of(str(described["architecture"]), network_class, path))
+    if "crc32" in described and described["crc32"] != _checksum(tensors):
+        raise UsageError(f"{path} is damaged: its weights do not match their checksum.")
+    return tensors, described
+
+
+@contextmanager
+def _understanding(path: Path) -> Iterator[None]:
+    try:
+        yield
     except UsageError:
         raise
     except (KeyError, TypeError, ValueError, ArithmeticError, RuntimeError) as error:
         raise UsageError(f"The description inside {path} is damaged: {error!r}.") from None
-    load_strictly(network, tensors)
-    return network, card
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def _own_copy(tensor: torch.Tensor) -> torch.Tensor:

@@ -10,19 +10,21 @@ import pyarrow.compute as pc
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.sample import Sample
-from pseudotrack.evaluation.readers import read_benchmark
-from pseudotrack.networks.base import StudentNetwork
-from pseudotrack.networks.student_file import StudentCard
+from pseudotrack.networks.base import StudentNetwork, StudentSpec
+from pseudotrack.networks.student_file import StudentCard, load_student
+from pseudotrack.progress import say
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
-from pseudotrack.student.data.labels import LabelSource
+from pseudotrack.student.data.labels import Fusions, LabelSource
 from pseudotrack.student.data.loader import Example
-from pseudotrack.student.data.sampler import Passes, interleave
+from pseudotrack.student.data.sampler import Epochs, interleave
 from pseudotrack.student.data.synthetic import generated_example
-from pseudotrack.student.data.views import Viewer
-from pseudotrack.student.loop import Task
+from pseudotrack.student.data.transforms import Viewer
 from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.trainer import Task
 from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.student import LiveStudent
+from pseudotrack.teachers.weights import fetch_weights
 from pseudotrack.tracks import Size
 
 
@@ -30,14 +32,14 @@ from pseudotrack.tracks import Size
 class FineTuning:
     settings: StudentSettings
     seed: int
-    network_class: type[StudentNetwork]
+    network_class: type[StudentNetwork] | None
     datasets: list[str]
     split: Mapping[str, Any]  # what `held_out.split` returned when the run began
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
         if self.settings.freeze_visibility:
             network.freeze_visibility()
-        examples = Examples(self, folder, card.resolution)
+        examples = Examples(self, folder, card.resolution, network.spec)
 
         def validate(tracker: Tracker, step: int) -> dict[str, Any]:
             held_out = bool(self.split["sources"])
@@ -46,10 +48,21 @@ class FineTuning:
             )
             found |= validation.on_scenes(tracker, self.settings.clips_per_validation, card.resolution)
             if self.settings.annotations:
-                found["annotations"] = validation.scores(tracker, read_benchmark(self.settings.annotations))
+                found["annotations"] = validation.on_annotations(tracker, self.settings.annotations)
             return found
 
-        return Task(network, card, examples, validate, self.settings.hold_visibility)
+        def finish(validations: list[dict[str, Any]]) -> None:
+            # Snapshots are ranked only by scores on the same annotations.
+            annotations, device = self.settings.annotations, next(network.parameters()).device
+            while annotations and len({each["annotations"].get("sha256") for each in validations}) > 1:
+                say("The annotations have changed during the run, so every snapshot is scored again.")
+                for each in validations:
+                    kept, _ = load_student(fetch_weights(folder.snapshot(each["step"])), self.network_class)
+                    tracker = LiveStudent(kept.to(device).eval(), card)
+                    each["annotations"] = validation.on_annotations(tracker, annotations)
+            examples.fusions.clear()
+
+        return Task(network, card, examples, validate, self.settings.hold_visibility, finish)
 
     def _validation_clips(self, datasets: list[Dataset]) -> Iterator[Sample]:
         for number, dataset in enumerate(datasets):
@@ -61,20 +74,23 @@ class FineTuning:
 class Examples:
     """The example for each sample number: a generated scene, or a view of a clip from one of the datasets."""
 
-    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size) -> None:
+    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size, spec: StudentSpec) -> None:
         settings = self._settings = job.settings
         self._seed, self._resolution = job.seed, resolution
-        self._viewer = Viewer(settings, job.network_class.spec)
-        self._passes = [
-            Passes(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
+        self._viewer = Viewer(settings, spec)
+        self._epochs = [
+            Epochs(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
             for number, url in enumerate(job.datasets)
         ]
-        self._labels = [LabelSource(each.dataset.teachers, settings) for each in self._passes]
-        self._weights = settings.dataset_weights or [each.first_size for each in self._passes]
+        samples = settings.steps * settings.batch_size * settings.accumulation * settings.workers
+        revisits = samples * (1 - settings.synthetic_share) > sum(each.first_size for each in self._epochs)
+        self.fusions = Fusions(folder.fused if revisits else None)
+        self._labels = [LabelSource(each.dataset.teachers, settings, self.fusions) for each in self._epochs]
+        self._weights = settings.dataset_weights or [each.first_size for each in self._epochs]
 
     @property
     def datasets(self) -> list[Dataset]:
-        return [each.dataset for each in self._passes]
+        return [each.dataset for each in self._epochs]
 
     def __call__(self, number: int) -> Example:
         settings, rng = self._settings, generator(self._seed, "sample", number)
@@ -82,7 +98,7 @@ class Examples:
         if not is_stored:
             return generated_example(rng, settings, self._viewer.window(self._resolution))
         which, visit = interleave(turn, self._weights)
-        dataset, row = self._passes[which].clip(visit)
+        dataset, row = self._epochs[which].clip(visit)
         sample = dataset.read(row)
         return self._viewer.view(self._labels[which].labelled(sample, rng), self._size(sample), rng)
 

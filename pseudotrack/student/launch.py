@@ -11,10 +11,10 @@ from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.precision import choose_device
 from pseudotrack.progress import say
+from pseudotrack.student.distributed import PATIENCE, Ranks
+from pseudotrack.student.monitor import watching
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.team import PATIENCE, Team
-from pseudotrack.student.watching import watching
-from pseudotrack.student.work import Job, work
+from pseudotrack.student.worker import Job, work
 
 
 def check_launch(settings: TrainingSettings, cluster: ClusterSettings) -> None:
@@ -30,14 +30,14 @@ def launch(job: Job, folder: RunFolder, cluster: ClusterSettings) -> None:
     if dist.is_torchelastic_launched():
         _as_torchrun_rank(job, folder)
     elif _uses_ray(job.settings.workers, cluster):
-        from pseudotrack.student.ray_train import train_on_ray
+        from pseudotrack.student.ray_launch import train_on_ray
 
         train_on_ray(job, folder, cluster)
     else:
         device = choose_device(job.settings.device)
         say(f"Training into {folder} on {'a GPU' if device.type == 'cuda' else 'the CPU'}")
         with watching(job.settings.steps) as watch:
-            work(job, folder, Team(device), watch)
+            work(job, folder, Ranks(device), watch)
 
 
 def _uses_ray(workers: int, cluster: ClusterSettings) -> bool:
@@ -51,8 +51,8 @@ def _as_torchrun_rank(job: Job, folder: RunFolder) -> None:
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
-    team = Team(device, dist.get_rank(), dist.get_world_size())
-    with watching(job.settings.steps, shown=team.leads) as watch:
-        work(job, folder, team, watch)
+    ranks = Ranks(device, dist.get_rank(), dist.get_world_size())
+    with watching(job.settings.steps, shown=ranks.rank == 0) as watch:
+        work(job, folder, ranks, watch)
         dist.barrier()  # so that every rank finds the results
     dist.destroy_process_group()

@@ -16,31 +16,20 @@ from pseudotrack.networks.layers import compile_parts
 from pseudotrack.networks.losses import LossSettings, holding_loss
 from pseudotrack.networks.precision import autocast, choose_dtype
 from pseudotrack.networks.prediction import Batch
-from pseudotrack.student.muon import Muon
-from pseudotrack.student.team import Team
-
-
-def scheduled(peak: float, step: int, settings: TrainingSettings) -> float:
-    """One cycle: up from peak / 25, then down towards peak / 250,000 just after the last step."""
-    rising = settings.warmup * settings.steps
-    if step < rising:
-        low, height = peak / 25, step / rising
-    else:
-        low, height = peak / 250_000, 1 - (step - rising) / (settings.steps - rising)
-    if settings.schedule == "cosine":
-        height = (1 - math.cos(math.pi * height)) / 2
-    return low + (peak - low) * height
+from pseudotrack.progress import say
+from pseudotrack.student.distributed import Ranks
+from pseudotrack.student.optim import Muon, scheduled
 
 
 class Learner:
     """A network with its optimiser. Parameters that need no gradient are left exactly as they are."""
 
     def __init__(
-        self, network: StudentNetwork, settings: TrainingSettings, team: Team, hold_visibility: float
+        self, network: StudentNetwork, settings: TrainingSettings, ranks: Ranks, hold_visibility: float
     ) -> None:
-        self.network = network.to(team.device).train()
+        self.network = network.to(ranks.device).train()
         network.checkpointing = settings.activation_checkpointing
-        self._settings, self._team, self._hold_visibility = settings, team, hold_visibility
+        self._settings, self._ranks, self._hold_visibility = settings, ranks, hold_visibility
         spec = network.spec
         usual_rate = spec.pretraining_rate if isinstance(settings, PretrainSettings) else spec.learning_rate
         self._peak_rate = usual_rate if settings.learning_rate is None else settings.learning_rate
@@ -54,15 +43,18 @@ class Learner:
         self._starting = copy.deepcopy(network).requires_grad_(False) if hold_visibility else None
         if settings.compile:
             compile_parts(network)
-        self._dtype = choose_dtype(settings.precision, team.device)
+        self._has_gradient = False
+        self._dtype = choose_dtype(settings.precision, ranks.device)
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = (
             Muon(network, settings.weight_decay, spec.adam_parameters)
             if (settings.optimiser or spec.optimiser) == "muon"
             else torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
         )
-        self._scaler = torch.amp.GradScaler(team.device.type, 1024, enabled=self._dtype == torch.float16)
-        self._shared = DistributedDataParallel(network, broadcast_buffers=False) if team.size > 1 else None
+        self._scaler = torch.amp.GradScaler(ranks.device.type, 1024, enabled=self._dtype == torch.float16)
+        self._shared = (
+            DistributedDataParallel(network, broadcast_buffers=False) if ranks.world_size > 1 else None
+        )
 
     def accumulate(self, batches: Sequence[Batch], last: bool) -> dict[str, Tensor]:
         """Add the gradient of one of a step's passes, and return its share of each term of the loss."""
@@ -71,11 +63,30 @@ class Learner:
             share = len(batch) / (self._settings.batch_size * self._settings.accumulation)
             # Exactly one exchange per step, however the clips' shapes have split each rank's batches.
             exchange = last and batch is batches[-1]
-            with nullcontext() if exchange or self._shared is None else self._shared.no_sync():
-                terms = self._losses(batch.to(self._team.device))
-                self._scaler.scale(share * torch.stack(list(terms.values())).sum()).backward()
+            terms = self._backpropagate(batch.to(self._ranks.device), share, exchange)
             total |= {name: total.get(name, 0) + share * term.detach() for name, term in terms.items()}
         return total
+
+    def _backpropagate(self, batch: Batch, share: float, exchange: bool) -> dict[str, Tensor]:
+        """If memory runs out, activation checkpointing is switched on and the batch is tried again."""
+        while True:
+            repeatable = True
+            try:
+                with nullcontext() if exchange or self._shared is None else self._shared.no_sync():
+                    terms = self._losses(batch)
+                    # Half a backward pass can be undone only if it is this step's first, and was not shared.
+                    repeatable = not self._has_gradient and not (exchange and self._shared)
+                    self._scaler.scale(share * torch.stack(list(terms.values())).sum()).backward()
+                self._has_gradient = True
+                return terms
+            except torch.OutOfMemoryError:
+                if self.network.checkpointing or not repeatable:
+                    raise
+            terms = {}  # lets go of the graph
+            if not self._has_gradient:
+                self._optimiser.zero_grad()
+            self.network.checkpointing = True
+            say("The GPU's memory is short, so activations are now recomputed in the backward pass.")
 
     def learning_rate(self, step: int) -> float:
         return scheduled(self._peak_rate, step, self._settings)
@@ -90,6 +101,7 @@ class Learner:
             self._scaler.step(self._optimiser)
         self._scaler.update()
         self._optimiser.zero_grad()
+        self._has_gradient = False
         return norm
 
     def state_dict(self) -> dict[str, Any]:
@@ -105,7 +117,7 @@ class Learner:
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         inputs = batch.frames, batch.queries, self._iterations
-        with autocast(self._team.device, self._dtype):
+        with autocast(self._ranks.device, self._dtype):
             starting = self._starting(*inputs).windows if self._starting else None
             prediction = (self._shared or self.network)(*inputs)
             terms = self.network.loss(prediction, batch, self._loss_settings)

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pyarrow.compute as pc
+
 from pseudotrack import storage
 from pseudotrack.dataset.reader import open_dataset
 from pseudotrack.progress import say
@@ -22,15 +24,27 @@ def finish_setting_aside(run: str) -> None:
     note = f"{run}.moving"
     if storage.info(note):
         aside = f"{run}-{int(storage.read_bytes(note))}"
-        storage.move_folder(run, aside)
+        # Copying over a bucket's files would destroy the earlier run, if a new one has begun since.
+        owners = {RunFolder(each).read_json("owner.json") for each in (run, aside)}
+        if len(owners - {None}) < 2:
+            storage.move_folder(run, aside)
         storage.remove(note)
         say(f"The dataset has changed, so a new student is trained. The earlier one is now in {aside}")
 
 
 def _is_outdated(folder: RunFolder, dataset: str, condition: str | None) -> bool:
-    """A run's last pass over the dataset notes which clips it took."""
-    passes = [name for name in storage.listing(storage.join(folder.url, "passes")) if name.startswith("0-")]
-    if not passes:
+    """An unfinished run goes on with its own clips, or a job that is often interrupted would never end."""
+    names = sorted(name for name in storage.listing(storage.join(folder.url, "passes")) if name[:2] == "0-")
+    if not names:
         return False
+    epochs = [folder.read_json(f"passes/{name}") for name in names]
     clips = chosen_clips(open_dataset(dataset), condition, folder.read_json("held-out.json")["sources"])
-    return not contents(clips).items() <= folder.read_json(f"passes/{max(passes)}").items()
+    if contents(clips).items() <= epochs[-1].items():
+        return False
+    if folder.read_json("summary.json") or not storage.info(folder.checkpoint):
+        return True
+    own = clips.filter(pc.field("shard").isin([shard for epoch in epochs for shard in epoch["shards"]]))
+    if not contents(own).items() <= epochs[-1].items():
+        return True
+    say("The unfinished training goes on with its own clips. Run again afterwards to learn the added ones.")
+    return False

@@ -7,17 +7,17 @@ from typing import Any
 from pseudotrack.configs.student import PretrainSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.base import StudentNetwork
-from pseudotrack.networks.registry import BUILT_IN, named_architecture
+from pseudotrack.networks.registry import named_architecture
 from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
 from pseudotrack.student.data.kubric import Kubric
 from pseudotrack.student.data.loader import Example
 from pseudotrack.student.data.synthetic import as_example, check_scenes, generated_example, reused
-from pseudotrack.student.data.views import clip_length
-from pseudotrack.student.inputs import from_scratch
-from pseudotrack.student.loop import Task
+from pseudotrack.student.data.transforms import clip_length
 from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.start import from_scratch, users_class
+from pseudotrack.student.trainer import Task
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.weights import fetch_weights
 
@@ -30,12 +30,12 @@ class Pretraining:
 
     def start(self) -> tuple[StudentNetwork, StudentCard]:
         settings = self.settings
-        self.network_class = named_architecture(settings.network)
+        network_class = named_architecture(settings.network)
+        self.network_class = users_class(network_class)
         if settings.init:
-            users_class = None if settings.network in BUILT_IN else self.network_class
-            network, card = load_student(fetch_weights(settings.init), users_class)
-            self.network_class = type(network)
-        spec = self.network_class.spec
+            network, card = load_student(fetch_weights(settings.init), self.network_class)
+            network_class, self.network_class = type(network), users_class(type(network))
+        spec = network_class.spec
         sides = (settings.height, settings.width, *settings.resolution)
         if len(sides) != 4 or any(side % spec.size_multiple or side < spec.min_side for side in sides):
             raise UsageError(
@@ -43,7 +43,7 @@ class Pretraining:
                 f"must be multiples of {spec.size_multiple}, and at least {spec.min_side}."
             )
         if not settings.init:
-            network, card = from_scratch(self.network_class, settings.size, self._seed)
+            network, card = from_scratch(network_class, settings.size, self._seed)
         return network, replace(card, resolution=(sides[2], sides[3]))
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:

@@ -8,8 +8,10 @@ import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.evaluation.comparison import COMPARED, FEWEST_VIDEOS, compare, paired_difference
-from pseudotrack.student.loop import History, Task
+from pseudotrack.networks.student_file import check_intact
 from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.trainer import History, Task
+from pseudotrack.teachers.weights import fetch_weights
 
 Validation = dict[str, Any]
 
@@ -30,6 +32,7 @@ _TITLES = {
 
 def conclude(history: History, folder: RunFolder, task: Task) -> None:
     """Write the result and then the summary, whose presence marks the run as finished."""
+    task.finish(history.validations)
     start, chosen = history.validations[0], choose(history.validations)
     changes = changes_between(start, chosen)
     summary = {
@@ -50,8 +53,15 @@ def conclude(history: History, folder: RunFolder, task: Task) -> None:
         "loss_curve": _curve(history.losses),
         "validations": history.validations,
     }
-    storage.write_bytes(folder.student, storage.read_bytes(folder.snapshot(chosen["step"])))
-    folder.write_json("summary.json", json.loads(json.dumps(summary), parse_constant=lambda _: None))
+    deliver(folder, chosen["step"])
+    plain = json.loads(json.dumps(summary), parse_constant=lambda _: None)
+    folder.write(storage.join(folder.url, "summary.json"), json.dumps(plain, indent=1).encode())
+
+
+def deliver(folder: RunFolder, step: int) -> None:
+    snapshot = fetch_weights(folder.snapshot(step))
+    check_intact(snapshot)
+    folder.write_weights(folder.student, snapshot.read_bytes())
 
 
 def choose(validations: Sequence[Validation]) -> Validation:

@@ -1,8 +1,9 @@
 """The kinds of evidence on which a network is scored while it trains. Shares are in percent."""
 
+import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pseudotrack import storage
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.evaluation import metrics
 from pseudotrack.evaluation.annotated import AnnotatedVideo
+from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.evaluation.scoring import evaluate
 from pseudotrack.scenes import generate_scene
 from pseudotrack.seeds import generator
@@ -18,7 +20,7 @@ from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Size, Tracks, rescale
 
-Figures = dict[str, float]
+Metrics = dict[str, float]
 
 _SCENE_FRAMES, _POINTS = 12, 64
 _EXAMPLES = 3
@@ -26,8 +28,23 @@ _RETURNED_WITHIN = 4  # pixels of the clip
 
 
 def scores(tracker: Tracker, videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
-    """The TAP-Vid figures, and under `videos` the same for each video."""
+    """The TAP-Vid metrics, and under `videos` the same for each video."""
     return evaluate({"student": tracker}, videos)["trackers"]["student"]
+
+
+def on_annotations(tracker: Tracker, url: str) -> dict[str, Any]:
+    """The scores, and under `sha256` a hash of the very videos and tracks that gave them."""
+    digest = hashlib.sha256()
+
+    def hashed() -> Iterator[AnnotatedVideo]:
+        for video in read_benchmark(url):
+            for part in vars(video).values():
+                digest.update(
+                    np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else ascii(part).encode()
+                )
+            yield video
+
+    return scores(tracker, hashed()) | {"sha256": digest.hexdigest()}
 
 
 def on_scenes(tracker: Tracker, count: int, size: Size) -> dict[str, Any]:
@@ -49,7 +66,7 @@ def on_clips(
     The tracks of the first few clips go to `examples_url`, so that a report need not run the network.
     """
     examples: dict[str, Any] = {}
-    found: dict[str, dict[str, list[Figures]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[str, list[Metrics]]] = defaultdict(lambda: defaultdict(list))
     for number, sample in enumerate(samples):
         points = generator(0, "validation", sample.key).permutation(len(sample.queries))[:_POINTS]
         queries = sample.queries[points]
@@ -81,7 +98,7 @@ def on_clips(
     return {kind: {**_mean(list(videos.values())), "videos": videos} for kind, videos in by_video.items()}
 
 
-def _agreement(tracks: Tracks, labels: Tracks, queries: np.ndarray, size: Size) -> Figures:
+def _agreement(tracks: Tracks, labels: Tracks, queries: np.ndarray, size: Size) -> Metrics:
     scored = labels.valid & tracks.valid & (np.arange(len(tracks.xy))[:, None] != queries[:, 0])
     theirs, ours = (rescale(each.xy, size, metrics.SCORING_SIZE) for each in (labels, tracks))
     found = metrics.tapvid_metrics(theirs, labels.visible, ours, tracks.visible, scored)
@@ -89,6 +106,6 @@ def _agreement(tracks: Tracks, labels: Tracks, queries: np.ndarray, size: Size) 
     return {name: 100 * found[official] for name, official in names.items()}
 
 
-def _mean(rows: list[Figures]) -> Figures:
+def _mean(rows: list[Metrics]) -> Metrics:
     defined = {name: [float(row[name]) for row in rows if np.isfinite(row[name])] for name in rows[0]}
     return {name: sum(values) / len(values) if values else np.nan for name, values in defined.items()}

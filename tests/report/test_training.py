@@ -1,7 +1,7 @@
 import json
 
 from pseudotrack.report.page import write_report
-from pseudotrack.student.jobs import train
+from pseudotrack.student.train import train
 from tests.made_dataset import make_dataset
 from tests.report.test_page import text_of
 from tests.student.small import recipe, write_start

@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from pseudotrack.student.jobs import train
 from pseudotrack.student.learner import Learner
+from pseudotrack.student.train import train
 from tests.made_dataset import make_dataset
 from tests.student.small import recipe, write_start
 

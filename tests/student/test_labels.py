@@ -4,7 +4,7 @@ import numpy as np
 
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
-from pseudotrack.student.data.labels import LabelSource
+from pseudotrack.student.data.labels import Fusions, LabelSource
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import INFO, sliding_sample
 
@@ -13,7 +13,7 @@ TEACHERS = {"first": INFO, "second": TrackerInfo("Apache-2.0", trusts_occluded=T
 
 
 def labelled(sample, settings, rng):
-    return LabelSource(TEACHERS, settings).labelled(sample, rng)
+    return LabelSource(TEACHERS, settings, Fusions()).labelled(sample, rng)
 
 
 def labelled_by(tracks, **settings):

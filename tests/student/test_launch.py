@@ -134,9 +134,9 @@ def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, start
 TRAIN_ON_A_CLUSTER = """
 import json, sys, ray, pseudotrack
 from pseudotrack.cluster import ray_session
-from pseudotrack.student import ray_train
+from pseudotrack.student import ray_launch
 
-ray_train._REMINDER_SECONDS = 0
+ray_launch._REMINDER_SECONDS = 0
 with ray_session(None):
     try:
         pseudotrack.train(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]) | {"cluster.address": "auto"})

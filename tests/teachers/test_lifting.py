@@ -1,12 +1,10 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from pseudotrack.errors import UsageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.teachers.lifting import lift, track_with_geometry
-from pseudotrack.tracks import VisibilityRule
+from pseudotrack.tracks import TrackerInfo, VisibilityRule
 
 K = [[50, 0, 20], [0, 50, 20], [0, 0, 1]]
 pytestmark = pytest.mark.filterwarnings("error")
@@ -96,7 +94,8 @@ def test_a_tracker_that_knows_nothing_of_geometry_is_lifted():
 def test_a_tracker_with_positions_of_its_own_need_not_say_what_is_dynamic():
     xyz = np.float32([[[0, 0, 2], [t, 0, 2]] for t in range(3)])
     answer = VisibilityRule().tracks(np.zeros((3, 2, 2)), np.ones((3, 2)), xyz=xyz)
-    tracker = SimpleNamespace(track=lambda frames, queries, geometry: answer)
+    tracker = StandStill()
+    tracker.track = lambda frames, queries, geometry: answer
     geometry = Geometry(box_before_a_wall(3), K, np.eye(4))
     tracks = track_with_geometry(tracker, np.zeros((3, 40, 40, 3), np.uint8), np.zeros((2, 3)), geometry)
     assert tracks.xyz is xyz and tracks.dynamic.tolist() == [[False, True]] * 3

@@ -27,5 +27,4 @@ student:
   gradient_limit: 10
   track_weight: 1
   huber_delta: 6
-  activation_checkpointing: true
   loader_threads: 4

@@ -50,7 +50,6 @@ student:  # the published batch is 32 clips: workers x accumulation
   synthetic_share: 0
   hold_visibility: 0
   freeze_visibility: true
-  activation_checkpointing: true
   loader_threads: 4
 pretrain:
   network: cotracker3_offline

@@ -14,7 +14,7 @@ from pseudotrack.tracks import Size, rescale
 
 _ATTEMPTS = 20
 _FARTHEST = 1000  # pixels from the centre; tracks that pass behind the camera go much further
-_MOST_ZOOM = 1.3
+_MAX_ZOOM = 1.3
 
 
 class Kubric:
@@ -90,10 +90,10 @@ def _filmed(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Frames of `size` and positions in them, through a view that may be mirrored, and drifts and zooms."""
     source, sides = images[0].shape[:2], np.array(size[::-1])
-    height, width = (round(side * max(np.divide(size, source)) * _MOST_ZOOM) for side in source)
+    height, width = (round(side * max(np.divide(size, source)) * _MAX_ZOOM) for side in source)
     frames = np.arange(len(images))[:, None]
     drift = (1 + np.sin(frames * rng.normal(0, 0.08, 3) + rng.uniform(0, 7, 3))) / 2  # (T, 3) in 0..1
-    zoom = _MOST_ZOOM ** -drift[:, :1]
+    zoom = _MAX_ZOOM ** -drift[:, :1]
     shift = drift[:, 1:] * (sides - 1 - zoom * (width - 1, height - 1))
     mirrored = rng.random(2) < 0.5
     scale, shift = np.where(mirrored, -zoom, zoom), np.where(mirrored, sides - 1 - shift, shift)

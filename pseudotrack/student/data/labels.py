@@ -1,30 +1,67 @@
 """From the evidence stored with a clip to the labels that the student learns on one visit."""
 
+import hashlib
+import io
+import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
+from pseudotrack import storage
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.student.data.loader import Example
 from pseudotrack.teachers.consensus.fusion import fuse
 from pseudotrack.tracks import TrackerInfo, Tracks
 
-_KEPT_FUSIONS = 512  # clips; a small dataset is visited many times, and a fusion costs more than the rest
+
+@dataclass(frozen=True)
+class Fusions:
+    """Fusing a clip costs more than all else in a visit, so workers and restarts share it through files."""
+
+    folder: str | None = None  # None if no clip is visited twice
+
+    def of(self, sample: Sample) -> Tracks:
+        if not self.folder:
+            return _fused(sample)
+        digest = hashlib.sha256(sample.key.encode())
+        for tracks in sample.labels.values():  # two datasets may label the same clip
+            digest.update(tracks.xy.tobytes() + tracks.visibility.tobytes())
+        url = storage.join(self.folder, f"{digest.hexdigest()[:32]}.npz")
+        with suppress(FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
+            return Tracks(**np.load(io.BytesIO(storage.read_bytes(url))))
+        tracks = _fused(sample)
+        arrays = {name: array for name, array in vars(tracks).items() if array is not None}
+        np.savez(file := io.BytesIO(), **arrays)
+        storage.write_bytes(url, file.getvalue())
+        return tracks
+
+    def clear(self) -> None:
+        if self.folder and storage.info(self.folder):
+            filesystem, path = storage.filesystem(self.folder)
+            with suppress(OSError):  # another worker's loader may still be writing
+                filesystem.rm(path, recursive=True)
+
+
+def _fused(sample: Sample) -> Tracks:
+    return fuse(sample.frames, sample.queries, sample.labels, sample.cycle_errors)
 
 
 class LabelSource:
     """Turns one dataset's samples into whole labelled clips, in the way that `student.labels` names."""
 
-    def __init__(self, teachers: Mapping[str, TrackerInfo], settings: StudentSettings) -> None:
-        self._teachers, self._settings = teachers, settings
-        self._fusions: dict[str, Tracks] = {}
+    def __init__(
+        self, teachers: Mapping[str, TrackerInfo], settings: StudentSettings, fusions: Fusions
+    ) -> None:
+        self._teachers, self._settings, self._fusions = teachers, settings, fusions
 
     def labelled(self, sample: Sample, rng: np.random.Generator) -> Example:
         settings, names = self._settings, sorted(sample.labels)
         drawn = names[rng.integers(len(names))]  # also when fusing, so that label sources see the same views
         fused = settings.labels == "fused"
-        tracks = self._fusion(sample) if fused else sample.labels[drawn]
+        tracks = self._fusions.of(sample) if fused else sample.labels[drawn]
         answered = tracks.valid & np.isfinite(tracks.xy).all(-1)
         weight = answered.astype(np.float32)
         if settings.labels != "random":
@@ -40,11 +77,3 @@ class LabelSource:
             located=tracks.visible | (not fused and self._teachers[drawn].trusts_occluded),
             teaches_visibility=not settings.freeze_visibility,
         )
-
-    def _fusion(self, sample: Sample) -> Tracks:
-        tracks = self._fusions.get(sample.key) or fuse(
-            sample.frames, sample.queries, sample.labels, sample.cycle_errors
-        )
-        if len(self._fusions) < _KEPT_FUSIONS:
-            self._fusions[sample.key] = tracks
-        return tracks

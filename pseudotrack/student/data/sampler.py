@@ -17,7 +17,7 @@ from pseudotrack.dataset.reader import Dataset, open_dataset
 from pseudotrack.dataset.status import dataset_status
 from pseudotrack.errors import UsageError
 from pseudotrack.seeds import generator
-from pseudotrack.student.data.selection import select
+from pseudotrack.student.data.filter import select
 from pseudotrack.student.run_folder import RunFolder
 
 
@@ -39,11 +39,11 @@ def chosen_clips(dataset: Dataset, condition: str | None, held_out: Sequence[str
     return clips.filter(~pc.field("source").isin(pa.array(held_out, pa.string()))).sort_by("key")
 
 
-class Passes:
-    """Endless shuffled passes over one dataset, which may still be growing.
+class Epochs:
+    """Endless shuffled epochs of one dataset, which may still be growing.
 
-    Whoever first reaches a pass notes in the run folder which new shards it takes in, and all others follow
-    that note. The first pass that finds the dataset complete is the last to need one.
+    Whoever first reaches an epoch notes in the run folder which new shards it takes in, and all others follow
+    that note. The first epoch that finds the dataset complete is the last to need one.
     """
 
     def __init__(
@@ -58,21 +58,21 @@ class Passes:
         self._url, self._name, self._folder, self._seed = url, name, folder, seed
         self._condition, self._held_out = condition, held_out
         self._notes: list[dict[str, Any]] = []
-        self._starts = [0]  # the first visit of each noted pass, and of the one after them
+        self._starts = [0]  # the first visit of each noted epoch, and of the one after them
         self._lock = threading.Lock()
         self._shuffled = lru_cache(4)(self._shuffle)
         self._open()
-        self._add_pass()
+        self._add_epoch()
 
     @property
     def first_size(self) -> int:
         return self._starts[1]
 
     def clip(self, visit: int) -> tuple[Dataset, int]:
-        """The dataset and row of the clip for the given visit, counted from 0 over all passes."""
+        """The dataset and row of the clip for the given visit, counted from 0 over all epochs."""
         with self._lock:
             while visit >= self._starts[-1] and not self._notes[-1]["complete"]:
-                self._add_pass()
+                self._add_epoch()
             noted = min(bisect.bisect(self._starts, visit), len(self._notes)) - 1
             later, place = divmod(visit - self._starts[noted], self._notes[noted]["clips"])
             dataset, rows = self._shuffled(noted + later)
@@ -82,7 +82,7 @@ class Passes:
         self.dataset = open_dataset(self._url)
         self._clips = chosen_clips(self.dataset, self._condition, self._held_out)
 
-    def _add_pass(self) -> None:
+    def _add_epoch(self) -> None:
         name = f"passes/{self._name}-{len(self._notes):06d}.json"
         note = self._folder.read_json(name) or self._folder.agree_on(name, self._propose())
         self._notes.append(note)
@@ -97,11 +97,11 @@ class Passes:
         new = set(self._clips["shard"].unique().to_pylist()) - set(known)
         return {"shards": sorted(new), "complete": complete, **contents(self._clips)}
 
-    def _shards(self, passes: int) -> list[str]:
-        return [shard for note in self._notes[:passes] for shard in note["shards"]]
+    def _shards(self, epochs: int) -> list[str]:
+        return [shard for note in self._notes[:epochs] for shard in note["shards"]]
 
     def _clips_of(self, noted: int) -> pa.Table:
-        """The clips of a noted pass. Whoever noted it may have seen shards that this snapshot lacks."""
+        """The clips of a noted epoch. Whoever noted it may have seen shards that this snapshot lacks."""
         for reopen in (False, True):
             if reopen:
                 self._open()
@@ -119,6 +119,6 @@ class Passes:
 
 
 def contents(clips: pa.Table) -> dict[str, Any]:
-    """What the note of a pass says of its clips."""
+    """What the note of an epoch says of its clips."""
     keys = "\n".join(clips["key"].to_pylist())
     return {"clips": len(clips), "keys": hashlib.sha256(keys.encode()).hexdigest()}

@@ -11,9 +11,8 @@ from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.scenes import Scene, generate_scene
 from pseudotrack.seeds import generator
-from pseudotrack.student.data.augmentation import mirrored
 from pseudotrack.student.data.loader import Example
-from pseudotrack.student.data.views import clip_length
+from pseudotrack.student.data.transforms import clip_length, mirrored
 from pseudotrack.tracks import Size
 
 _ROUND = 16  # scenes that take turns while each is reused

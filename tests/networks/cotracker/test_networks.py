@@ -6,7 +6,7 @@ from pseudotrack.networks.losses import LossSettings
 from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.prediction import Batch
 from pseudotrack.networks.registry import named_architecture
-from pseudotrack.student.inputs import from_scratch
+from pseudotrack.student.start import from_scratch
 from tests.networks.cotracker.debug import debug_network
 from tests.seeded import seeded_tensors
 

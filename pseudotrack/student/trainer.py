@@ -16,14 +16,13 @@ from pseudotrack.configs.student import TrainingSettings
 from pseudotrack.errors import PseudotrackError
 from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.prediction import Batch
-from pseudotrack.networks.student_file import StudentCard, save_student
+from pseudotrack.networks.student_file import StudentCard, student_bytes
 from pseudotrack.progress import timing
-from pseudotrack.student.board import Board
-from pseudotrack.student.checkpoint import Checkpoint
 from pseudotrack.student.data.loader import Example, prefetch
+from pseudotrack.student.distributed import Ranks
 from pseudotrack.student.learner import Learner
-from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.team import Team
+from pseudotrack.student.monitor import Board
+from pseudotrack.student.run_folder import Checkpoint, RunFolder
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.student import LiveStudent
 from pseudotrack.tracks import Tracks
@@ -33,18 +32,20 @@ STAGES = ("waiting for data", "forward and backward", "validation", "checkpoints
 # Told each step's number and loss; answers whether the run should save and stop.
 Watcher = Callable[[int, float], bool]
 
-_MOST_SKIPPED_IN_A_ROW = 25  # float16 skips a few while it finds its loss scale
+_MAX_SKIPPED_IN_A_ROW = 25  # float16 skips a few while it finds its loss scale
 
 
 @dataclass(frozen=True)
 class Task:
-    """What to learn. No step draws a random number: `example` depends on the sample's number alone."""
+    """What to learn. `example` depends on the sample's number alone."""
 
     network: StudentNetwork
     card: StudentCard
     example: Callable[[int], Example]
-    validate: Callable[[Tracker, int], dict[str, Any]]  # the figures at a step, by kind of evidence
+    validate: Callable[[Tracker, int], dict[str, Any]]  # the metrics at a step, by kind of evidence
     hold_visibility: float = 0.0
+    # Called after the last step with all the validations, which it may revise.
+    finish: Callable[[list[dict[str, Any]]], None] = lambda _: None
 
 
 @dataclass
@@ -79,24 +80,24 @@ class _Interruptible:
         return self._tracker.track(frames, queries)
 
 
-class Loop:
+class Trainer:
     """Trains from the folder's checkpoint, if it has one, to the last step or until the watcher says stop."""
 
-    def __init__(self, task: Task, settings: TrainingSettings, folder: RunFolder, team: Team) -> None:
-        self._task, self._settings, self._folder, self._team = task, settings, folder, team
-        self._learner = Learner(task.network, settings, team, task.hold_visibility)
+    def __init__(self, task: Task, settings: TrainingSettings, folder: RunFolder, ranks: Ranks) -> None:
+        self._task, self._settings, self._folder, self._ranks = task, settings, folder, ranks
+        self._learner = Learner(task.network, settings, ranks, task.hold_visibility)
         self._history = History()
-        self._checkpoint = Checkpoint(folder.checkpoint)
+        self._checkpoint = Checkpoint(folder)
         if state := self._checkpoint.load():
             self._learner.load_state_dict(state)
             self._history = History(**json.loads(state["history"]))
-        self._board = Board(f"{folder.url}/tensorboard", self._history.step + 1) if team.leads else None
+        self._board = Board(f"{folder.url}/tensorboard", self._history.step + 1) if ranks.rank == 0 else None
 
     def run(self, watcher: Watcher) -> History:
-        history, settings, team = self._history, self._settings, self._team
-        numbers = team.sample_numbers(history.samples, settings.steps - history.step, settings)
-        feed = prefetch(self._task.example, numbers, settings.loader_threads, team.device.type == "cuda")
-        with closing(feed), ExitStack() as stack:
+        history, settings, ranks = self._history, self._settings, self._ranks
+        numbers = ranks.sample_numbers(history.samples, settings.steps - history.step, settings)
+        feed = prefetch(self._task.example, numbers, settings.loader_threads, ranks.device.type == "cuda")
+        with closing(feed), torch.random.fork_rng(devices=[]), ExitStack() as stack:
             stack.callback(self._checkpoint.wait)
             if self._board:
                 stack.callback(self._board.close)
@@ -105,19 +106,21 @@ class Loop:
                 asked_to_stop = partial(
                     watcher, history.step, history.losses[-1] if history.step else math.nan
                 )
-                if team.leads and history.step in settings.validation_steps and not history.validated:
+                if ranks.rank == 0 and history.step in settings.validation_steps and not history.validated:
                     with suppress(_Stopped):
                         self._validate(asked_to_stop)
-                done = team.any(asked_to_stop()) or history.step == settings.steps
+                done = ranks.any(asked_to_stop()) or history.step == settings.steps
                 if done or time.monotonic() - saved >= settings.checkpoint_seconds:
                     self._save()
                     saved = time.monotonic()
                 if done:
                     return history
                 self._step(feed)
+                self._checkpoint.raise_failure()
 
     def _step(self, feed: Iterator[list[Batch]]) -> None:
         history, settings = self._history, self._settings
+        torch.manual_seed(history.samples + self._ranks.rank)  # so that dropout repeats after a restart
         shares = []
         for remaining in reversed(range(settings.accumulation)):
             with timing(history.seconds, "waiting for data"):
@@ -126,10 +129,12 @@ class Loop:
                 shares.append(self._learner.accumulate(batches, last=not remaining))
         with timing(history.seconds, "forward and backward"):
             norm = self._learner.update(history.step)
-            terms = self._team.mean(torch.stack([torch.stack(list(each.values())) for each in shares]).sum(0))
+            terms = self._ranks.mean(
+                torch.stack([torch.stack(list(each.values())) for each in shares]).sum(0)
+            )
         rate = self._learner.learning_rate(history.step)
         history.step += 1
-        history.samples += settings.batch_size * settings.accumulation * self._team.size
+        history.samples += settings.batch_size * settings.accumulation * self._ranks.world_size
         history.losses.append(sum(terms))
         if not math.isfinite(norm):
             self._note_skipped_step()
@@ -139,7 +144,7 @@ class Loop:
     def _note_skipped_step(self) -> None:
         step, skipped = self._history.step, self._history.skipped_steps
         skipped.append(step)
-        limit = min(_MOST_SKIPPED_IN_A_ROW, self._settings.steps)
+        limit = min(_MAX_SKIPPED_IN_A_ROW, self._settings.steps)
         if skipped[-limit:] == list(range(step - limit + 1, step + 1)):
             raise PseudotrackError(
                 f"The gradient was not finite in {limit} steps in a row, up to step {step}. "
@@ -150,21 +155,21 @@ class Loop:
         history, network, card = self._history, self._task.network, self._task.card
         with timing(history.seconds, "validation"):
             if history.step:
-                save_student(self._folder.snapshot(history.step), network, card)
+                self._folder.write_weights(self._folder.snapshot(history.step), student_bytes(network, card))
             tracker = _Interruptible(LiveStudent(network.eval(), card), asked_to_stop)
             scores = self._task.validate(tracker, history.step)
             network.train()
         history.validations.append({"step": history.step, **scores})
-        for kind, figures in scores.items():
-            self._log(kind, {name: value for name, value in figures.items() if name != "videos"})
+        for kind, metrics in scores.items():
+            self._log(kind, metrics)
 
-    def _log(self, group: str, values: dict[str, float]) -> None:
+    def _log(self, group: str, values: dict[str, Any]) -> None:
         if self._board:
             self._board.add(self._history.step, group, values)
 
     def _save(self) -> None:
-        if self._board:  # which the leading rank alone has
+        if self._board:  # which rank 0 alone has
             with timing(self._history.seconds, "checkpoints"):
                 history = json.dumps(vars(self._history))
                 self._checkpoint.save({**self._learner.state_dict(), "history": history})
-                self._board.flush()
+                self._board.upload()

@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from pseudotrack import StudentSpec
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
-from pseudotrack.student.data.augmentation import erase, mirrored
 from pseudotrack.student.data.loader import Example
 from pseudotrack.student.data.synthetic import reused
-from pseudotrack.student.data.views import Viewer
+from pseudotrack.student.data.transforms import Viewer, erase, mirrored
 
 
 def moving_spot(rng, count, size):
@@ -59,7 +58,7 @@ def test_tracks_follow_the_pixels_through_any_view(seed, count, size, scale, cro
         StudentSettings(frames=6, min_frames=3, crop=crop, max_frame_step=3), StudentSpec(4, causal=causal)
     )
     with pytest.MonkeyPatch.context() as patch:  # a rectangle over half of the spot would move its centre
-        patch.setattr("pseudotrack.student.data.augmentation._ERASED_FRAMES", 0)
+        patch.setattr("pseudotrack.student.data.transforms._ERASED_FRAMES", 0)
         view = viewer.view(clip, tuple(np.rint(np.multiply(size, scale)).astype(int).tolist()), rng)
     frames, height, width, _ = view.frames.shape
     assert min(3, count) <= frames <= 6

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from pseudotrack.student.muon import Muon, orthogonalised
+from pseudotrack.student.optim import Muon, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(8, 32), (32, 8)])

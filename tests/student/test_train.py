@@ -3,17 +3,19 @@ import pickle
 import shutil
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from pseudotrack import load_recipe, load_tracker, storage, train
+from pseudotrack import load_recipe, load_tracker, open_dataset, storage, train
 from pseudotrack.errors import PseudotrackError, StorageError, UsageError
 from pseudotrack.networks.tiny.network import TinyNetwork
+from pseudotrack.student.data import labels
 from pseudotrack.student.finetuning import Examples, FineTuning
-from pseudotrack.student.jobs import check_training
 from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.train import check_training
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
 from tests.seeded import seeded_tensors
@@ -41,6 +43,45 @@ def test_the_visibility_head_stays_bit_identical_while_the_rest_moves(tmp_path, 
     head = set(before.visibility_head.parameters())
     pairs = zip(before.parameters(), after.parameters(), strict=True)
     assert not any(old.equal(new) for old, new in pairs if old not in head and old.dim() > 1)
+
+
+def test_the_error_on_a_stored_clip_falls(tmp_path, start):
+    dataset = make_dataset(tmp_path / "dataset", videos=1, clips=1)
+    plain = {"augment": False, "crop": None, "frames": 8, "points": 16, "optimiser": "muon"}
+    train(dataset, tmp_path / "run", recipe(start, steps=30, learning_rate=5e-3, **plain))
+    [sample] = open_dataset(dataset)
+    truth = sample.labels["first"]
+    before, after = (
+        np.abs(load_tracker(each).track(sample.frames, sample.queries).xy - truth.xy)[truth.visible].mean()
+        for each in (start, tmp_path / "run")
+    )
+    assert after < 0.5 * before
+
+
+def test_a_clip_is_fused_once_for_all_visits_and_restarts(tmp_path, start, stop_after, monkeypatch):
+    dataset = make_dataset(tmp_path / "dataset", videos=1, clips=1, teachers=("first", "second"))
+    config, fused = recipe(start, labels="fused", loader_threads=1), Mock(wraps=labels._fused)
+    monkeypatch.setattr(labels, "_fused", fused)
+    stop_after(2, train, dataset, tmp_path / "run", config)
+    train(dataset, tmp_path / "run", config)
+    assert fused.call_count == 1 and not (tmp_path / "run/fused").exists()
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_checkpointing_comes_on_when_memory_runs_out(
+    tmp_path, start, dataset, finished, monkeypatch, backwards
+):
+    def loss(network, prediction, *rest, real=TinyNetwork.loss):
+        def run_out(_=None):
+            if not network.checkpointing:
+                raise torch.OutOfMemoryError
+
+        prediction.windows[0].xy.register_hook(run_out) if backwards else run_out()
+        return real(network, prediction, *rest)
+
+    monkeypatch.setattr(TinyNetwork, "loss", loss)
+    train(dataset, tmp_path, recipe(start))
+    assert_same_gradient(tmp_path, finished)
 
 
 def test_a_free_head_moves(tmp_path, start, dataset):
@@ -236,8 +277,8 @@ def test_a_run_may_be_moved_with_the_dataset_beside_it(tmp_path, start, stop_aft
 def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
     datasets = [make_dataset(tmp_path / str(frames), videos=1, frames=frames) for frames in (2, 3)]
     settings = load_recipe(recipe(start, dataset_weights=[3, 1], synthetic_share=0.2)).student
-    job = FineTuning(settings, 0, TinyNetwork, datasets, {"sources": []})
-    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96))
+    job = FineTuning(settings, 0, None, datasets, {"sources": []})
+    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), TinyNetwork.spec)
     kinds = Counter((len(each.frames), each.teaches_visibility) for each in map(examples, range(20)))
     assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
 

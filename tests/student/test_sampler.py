@@ -10,7 +10,7 @@ from pseudotrack import open_dataset
 from pseudotrack.dataset.plans import Entry, extend_plan, read_plan
 from pseudotrack.errors import UsageError
 from pseudotrack.student.data.held_out import split
-from pseudotrack.student.data.sampler import Passes, chosen_clips, interleave
+from pseudotrack.student.data.sampler import Epochs, chosen_clips, interleave
 from pseudotrack.student.run_folder import RunFolder
 from tests.made_dataset import make_dataset
 
@@ -20,7 +20,7 @@ def keys(passes, visits):
 
 
 def passes_over(dataset, run, seed=0, condition=None, held_out=()):
-    return Passes(dataset, "0", RunFolder(run), seed, condition, held_out)
+    return Epochs(dataset, "0", RunFolder(run), seed, condition, held_out)
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=4))

@@ -1,15 +1,31 @@
-"""The Muon optimiser (Jordan et al., 2024), which gets further than AdamW in a short run.
+"""The learning-rate schedule, and the Muon optimiser (Jordan et al., 2024).
 
-PyTorch's own takes no convolutions, and works in bfloat16, which most CPUs must emulate.
+Muon gets further than AdamW in a short run. PyTorch's own takes no convolutions, and works in bfloat16,
+which most CPUs must emulate.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from pseudotrack.configs.student import TrainingSettings
+
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _ADAM_SIZE = 0.2  # the usual root mean square of Adam's step, so that one learning rate serves both rules
+
+
+def scheduled(peak: float, step: int, settings: TrainingSettings) -> float:
+    """One cycle: up from peak / 25, then down towards peak / 250,000 just after the last step."""
+    rising = settings.warmup * settings.steps
+    if step < rising:
+        low, height = peak / 25, step / rising
+    else:
+        low, height = peak / 250_000, 1 - (step - rising) / (settings.steps - rising)
+    if settings.schedule == "cosine":
+        height = (1 - math.cos(math.pi * height)) / 2
+    return low + (peak - low) * height
 
 
 class Muon(torch.optim.Optimizer):

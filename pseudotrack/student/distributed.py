@@ -15,27 +15,26 @@ PATIENCE = timedelta(hours=2)
 
 
 @dataclass(frozen=True)
-class Team:
+class Ranks:
     device: torch.device
-    rank: int = 0
-    size: int = 1
-
-    @property
-    def leads(self) -> bool:
-        """Whether this is the one process that validates and writes."""
-        return self.rank == 0
+    rank: int = 0  # rank 0 validates and writes
+    world_size: int = 1
 
     def mean(self, values: Tensor) -> list[float]:
-        if self.size > 1:
+        if self.world_size > 1:
             dist.all_reduce(values)
-        return (values / self.size).tolist()
+        return (values / self.world_size).tolist()
 
     def any(self, wish: bool) -> bool:
         """Whether any rank wishes it, so that all act on it at the same step."""
-        return wish if self.size == 1 else self.mean(torch.tensor([float(wish)], device=self.device))[0] > 0
+        return (
+            wish
+            if self.world_size == 1
+            else self.mean(torch.tensor([float(wish)], device=self.device))[0] > 0
+        )
 
     def sample_numbers(self, first: int, steps: int, settings: TrainingSettings) -> Iterator[range]:
         """This rank's samples for each forward pass. Together the ranks count on from `first` with no gap."""
         batch = settings.batch_size
-        for turn in range(self.rank, steps * settings.accumulation * self.size, self.size):
+        for turn in range(self.rank, steps * settings.accumulation * self.world_size, self.world_size):
             yield range(first + turn * batch, first + (turn + 1) * batch)
