@@ -82,6 +82,8 @@ def _check(teacher: Teacher) -> CheckedTeacher:
             f"The teacher {teacher.name} needs a `track` method and an `info` that is a TrackerInfo."
         )
     weights = getattr(tracker, "weights_path", None) or given
+    if student_file:  # an actor must be told its class, which the file may not import
+        tracker_class = type(tracker.network)
     return CheckedTeacher(
         name=teacher.name,
         kind="student" if student_file else teacher.tracker,

@@ -57,9 +57,9 @@ def test_it_is_a_teacher_that_a_new_process_can_load(pretrained, named, monkeypa
     entry = {"tracker": NAME, "weights": pretrained} if named else {"tracker": pretrained}
     [teacher] = check_teachers(TeacherSettings(pool=[{"name": "mine", **entry}]))
     monkeypatch.delitem(DEFINED, NAME)  # as in an actor, which has not imported it yet
-    sample = sliding(frame_count=3)
+    sample = sliding(frame_count=5)
     tracks = teacher.load("cpu").track(sample.frames, [[1, 20, 20]])
-    assert (tracks.xy.shape, teacher.info.licence) == ((3, 1, 2), "MIT")
+    assert (tracks.xy.shape, teacher.info.licence) == ((5, 1, 2), "MIT")
 
 
 def test_its_file_imports_nothing_unless_an_entry_point_vouches_for_it(pretrained, tmp_path):
@@ -84,7 +84,7 @@ def test_it_never_tracks_on_random_weights_and_takes_a_plain_state_dictionary(tm
         pseudotrack.load_tracker(NAME)
     torch.save(Matcher().state_dict(), tmp_path / "plain.pth")
     tracker = pseudotrack.load_tracker(NAME, tmp_path / "plain.pth", precision="bfloat16")
-    assert np.isfinite(tracker.track(sliding(frame_count=3).frames, [[0, 9, 9]]).xy).all()
+    assert np.isfinite(tracker.track(sliding(frame_count=5).frames, [[0, 9, 9]]).xy).all()
 
 
 @pytest.mark.parametrize("name", ["cotracker2", "cowtracker", "flow_warp"])

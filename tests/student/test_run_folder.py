@@ -75,7 +75,7 @@ def test_a_run_goes_on_when_a_release_gives_its_starts_name_other_weights(tmp_pa
 
 def test_snapshots_are_ranked_on_the_same_annotations(tmp_path, start, dataset, stop_after):
     run, config = tmp_path / "run", recipe(start, annotations=str(tmp_path / "annotated"))
-    save_with_arrays(sliding(frame_count=4), tmp_path / "annotated/cat")
+    save_with_arrays(sliding(frame_count=5), tmp_path / "annotated/cat")
     stop_after(2, train, dataset, run, config)
     save_with_arrays(sliding(frame_count=6), tmp_path / "annotated/dog")
     first = train(dataset, run, config)["validations"][0]["annotations"]
