@@ -142,6 +142,7 @@ class PretrainSettings(TrainingSettings):
     network: str = setting("tiny", "The architecture to train from scratch: a name or module:Class.")
     size: str | None = setting(None, "A named size of that architecture, such as `debug`.")
     init: str | None = setting(None, "A trained student's file to go on from, instead of from scratch.")
+    freeze: list[str] = setting([], "Parts of the network that stay as they are, such as `encoder`.")
     height: int = setting(144, "Height of a training clip in pixels.", least=32, most=2160)
     width: int = setting(144, "Width of a training clip in pixels.", least=32, most=4096)
     resolution: list[int] = setting(

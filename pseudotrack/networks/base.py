@@ -73,6 +73,7 @@ class StudentNetwork(nn.Module):
     # Frozen dataclasses for the constructor, the default first. With none, it is called without arguments.
     sizes: ClassVar[Mapping[str, Any]] = {}
     architecture: ClassVar[str]  # its name in a student's file; by default module:Class
+    earlier_architectures: ClassVar[tuple[str, ...]] = ()  # it replaced these, whose files still load for it
     checkpointing = False  # `checkpointed` recomputes activations in the backward pass, to save memory
     stream_block = 8  # frames that `stream` is given at a time
 

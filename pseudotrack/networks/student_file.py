@@ -104,6 +104,8 @@ def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _class_of(name: str, expected: type[StudentNetwork] | None, path: Path) -> type[StudentNetwork]:
+    if expected and name in expected.earlier_architectures:
+        expected = None
     # The user may have moved the class to another module since.
     if expected and name.rpartition(":")[2] != expected.architecture.rpartition(":")[2]:
         raise UsageError(f"{path} holds a {name} student, not weights for {expected.architecture}.")

@@ -44,10 +44,12 @@ class Pretraining:
             )
         if not settings.init:
             network, card = from_scratch(network_class, settings.size, self._seed)
+        self._freeze(network)
         return network, replace(card, resolution=(sides[2], sides[3]))
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
         settings = self.settings
+        self._freeze(network)
         fresh = partial(self._example, causal=network.spec.causal)
 
         def validate(tracker: Tracker, step: int) -> dict[str, Any]:
@@ -56,6 +58,16 @@ class Pretraining:
         return Task(
             network, card, reused(fresh, settings.scene_uses, self._seed, network.spec.causal), validate
         )
+
+    def _freeze(self, network: StudentNetwork) -> None:
+        parts = dict(network.named_modules())
+        for name in self.settings.freeze:
+            if not name or name not in parts:
+                known = ", ".join(dict(network.named_children()))
+                raise UsageError(
+                    f"pretrain.freeze: {network.architecture} has no part {name!r}, but {known}."
+                )
+            parts[name].requires_grad_(False)
 
     def _example(self, number: int, causal: bool) -> Example:
         settings, rng = self.settings, generator(self._seed, "scene", number)

@@ -47,7 +47,7 @@ def test_a_stopped_run_resumes_to_the_same_weights_from_the_command_line(tmp_pat
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"network": "tapir"}, "tapir"),
+        ({"network": "raft"}, "raft"),
         ({"height": 50}, "multiples of 4"),
         ({"scenes": {"sped": 2}}, "sped"),
         ({"kubric": "/no/such/folder"}, "no Kubric sequences"),
@@ -57,3 +57,19 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path, change, m
     with pytest.raises(UsageError, match=message):
         pretrain(tmp_path / "run", recipe(**change))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_frozen_part_stays_as_it_is(tmp_path):
+    settings = CHEAP | {
+        "steps": 1,
+        "size": "debug",
+        "height": 32,
+        "width": 32,
+        "network": "cotracker3_offline",
+    }
+    with pytest.raises(UsageError, match="no part 'decoder'"):
+        pretrain(tmp_path, {"pretrain": settings | {"freeze": ["decoder"]}})
+    pretrain(tmp_path, {"pretrain": settings | {"freeze": ["encoder"]}})
+    before, after = weights(tmp_path, "snapshots/step-000000.safetensors"), weights(tmp_path)
+    moved = {name.partition(".")[0] for name in after if not after[name].equal(before[name])}
+    assert "encoder" not in moved and "transformer" in moved
