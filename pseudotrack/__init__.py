@@ -19,6 +19,7 @@ _MODULE_OF = {
     "load_tracker": "teachers.registry",
     "open_dataset": "dataset.reader",
     "pretrain": "student.train",
+    "propagate": "teachers.keyframes.propagation",
     "read_video": "media.video",
     "run": "workflow",
     "train": "student.train",

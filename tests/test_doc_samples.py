@@ -38,6 +38,7 @@ def files(tmp_path_factory, room):
     folder = tmp_path_factory.mktemp("samples")
     for name in ("walk", "new", "video"):
         write_video(folder / f"{name}.mp4", room.frames, 25)
+    (folder / "walk.csv").write_text("track,frame,x,y\nnose,0,20,30\nnose,5,22,30\n")
     np.savez(folder / "walk.geometry.npz", **vars(room.geometry))
     for stem in ("annotations/cat", "annotated/cat_1", "DAVIS32/davis_cat"):
         save_with_arrays(sliding(frame_count=6), folder / stem)

@@ -18,7 +18,8 @@ def evaluate(
         str,
         typer.Option(
             metavar="PATH",
-            help="A folder, glob or file: TAP-Vid pickles, or videos with an .npz or .csv each.",
+            help="A folder, glob or file: videos with an .npz or .csv each, DeepLabCut's or SLEAP's labels, "
+            "or TAP-Vid pickles.",
         ),
     ],
     mode: Annotated[
@@ -66,6 +67,7 @@ def evaluate(
         loaded[f"{title} ({place})" if title in loaded else title] = load_tracker(name, **options[name])
     if benchmark:
         result = scoring.evaluate(loaded, benchmark.with_progress(), mode, one_at_a_time)
+        del result["left_out"]
     else:
         result = tapvid3d.evaluate_3d(loaded, clips_3d, scaling)
     show(result, summary(result), as_json)

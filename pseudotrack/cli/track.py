@@ -1,6 +1,6 @@
 """`pseudotrack track`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,7 +10,7 @@ from pseudotrack.errors import UsageError
 
 def track(
     video: Annotated[str, typer.Argument(metavar="VIDEO", help="A video file, or a folder of frames.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="An .npz, .csv, .mp4 with trails, or .ply.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="An .npz, .csv, .slp, .mp4 with trails, or .ply.")],
     tracker: Annotated[str, typer.Option(metavar="NAME", help="A name, or a trained student.")] = "flow_warp",
     weights: Annotated[str | None, typer.Option(metavar="FILE", help="The tracker's checkpoint.")] = None,
     option: Annotated[
@@ -21,7 +21,10 @@ def track(
     ] = None,
     sift: Annotated[int | None, typer.Option(metavar="N", min=1, help="Follow up to N SIFT points.")] = None,
     queries: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Follow the t, x, y of a CSV, .npy or .npz file.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Follow the points or keyframes of a CSV, NumPy, DeepLabCut or SLEAP file."
+        ),
     ] = None,
     dense: Annotated[
         bool,
@@ -30,7 +33,20 @@ def track(
         ),
     ] = False,
     frame: Annotated[
-        int | None, typer.Option(metavar="T", min=0, help="Where points without a t start. The default is 0.")
+        int | None,
+        typer.Option(
+            metavar="T", min=0, help="Where points without a t start. By default in the first frame."
+        ),
+    ] = None,
+    frames: Annotated[
+        str | None, typer.Option(metavar="START:STOP", help="Track only these frames, as a Python slice.")
+    ] = None,
+    first_frame: Annotated[
+        int, typer.Option(min=0, max=1, help="The number that your CSV file gives to the first frame.")
+    ] = 0,
+    channel: Annotated[int, typer.Option(min=0, help="Which channel of a TIFF file is tracked.")] = 0,
+    layout: Annotated[
+        Literal["dlc"] | None, typer.Option("--format", help="Write the .csv as DeepLabCut does.")
     ] = None,
     trail: Annotated[int, typer.Option(metavar="FRAMES", min=0, help="Length of an overlay's trails.")] = 12,
     geometry: Annotated[
@@ -43,15 +59,32 @@ def track(
 ) -> None:
     """Follow points through one video, and write their tracks or draw them."""
     from pseudotrack.tracking.dense import track_densely
-    from pseudotrack.tracking.inputs import Points
+    from pseudotrack.tracking.inputs import Points, parse_frames
     from pseudotrack.tracking.sparse import track_video
 
     if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")
+    if dense and (frames or layout or channel):
+        raise UsageError("--dense takes none of --frames, --format and --channel.")
     options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
     if dense:
         result = track_densely(video, out, tracker, options, geometry, depth_scale, frame)
     else:
-        points = Points(queries, sift, grid or Points.grid, frame or 0)
-        result = track_video(video, out, tracker, options, points, trail, geometry, depth_scale)
-    show(result, "Tracked {points:,} points through {frames:,} frames: {out}".format_map(result), as_json)
+        points, part = Points(queries, sift, grid or Points.grid, frame, first_frame), parse_frames(frames)
+        result = track_video(
+            video,
+            out,
+            tracker,
+            options,
+            points,
+            trail,
+            geometry,
+            depth_scale,
+            part=part,
+            layout=layout,
+            channel=channel,
+        )
+    summary = "Tracked {points:,} points through {frames:,} frames: {out}".format_map(result)
+    if result.get("frames_to_mark"):
+        summary += f"\nThe frames most worth marking next: {', '.join(map(str, result['frames_to_mark']))}"
+    show(result, summary, as_json)

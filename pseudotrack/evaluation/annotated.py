@@ -15,6 +15,7 @@ class AnnotatedVideo:
     xy: np.ndarray  # (T, N, 2) in pixels of `frames`; NaN where the position is not known
     visible: np.ndarray  # (T, N) bool
     labelled: np.ndarray | None = None  # (T, N) bool: the entries that count. By default all do.
+    by: str | None = None  # `a person` or `a model`, if the file tells
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class AnnotationFile:
     name: str  # the file's name without its suffix
     videos: tuple[str, ...] = ()  # the videos of that name in the same folder
     first_frame: int = 0  # the number that a table of annotations gives to a video's first frame
+    query_frame: int | None = None  # for a table read as queries: where points without a frame are
 
     @property
     def video(self) -> str:

@@ -1,4 +1,4 @@
-"""Is one tracker better than another? Paired differences over videos, with a bootstrap interval."""
+"""Is one tracker better than another? Paired differences, with an interval over videos or over tracks."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -12,31 +12,78 @@ COMPARED = ("aj", "delta_avg", "oa")
 FEWEST_VIDEOS = 6
 _RESAMPLES = 10_000
 
+# Student's t at 97.5%, by degrees of freedom. Between these it is nearly linear in their inverse.
+_T_QUANTILES = {np.inf: 1.960, 20: 2.086, 10: 2.228, 6: 2.447, 4: 2.776, 3: 3.182, 2: 4.303, 1: 12.706}
+
 VideoScores = Mapping[str, Mapping[str, float]]  # video -> figure -> value
+# video -> figure -> its value without each of the video's parts in turn; under `over`, what those parts are
+LeftOut = Mapping[str, Mapping[str, Any]]
 
 
 def against_the_first(
-    scores: Mapping[str, VideoScores], figures: Collection[str] = COMPARED
+    scores: Mapping[str, VideoScores],
+    figures: Collection[str] = COMPARED,
+    left_out: Mapping[str, LeftOut] | None = None,
 ) -> list[dict[str, Any]]:
     """Each later tracker's comparison with the first."""
     baseline, *others = scores
     return [
-        {"tracker": name, "baseline": baseline, **compare(scores[name], scores[baseline], figures)}
+        {
+            "tracker": name,
+            "baseline": baseline,
+            **compare(
+                scores[name],
+                scores[baseline],
+                figures,
+                (left_out[name], left_out[baseline]) if left_out else None,
+            ),
+        }
         for name in others
     ]
 
 
 def compare(
-    scores: VideoScores, baseline: VideoScores, figures: Collection[str] = COMPARED
+    scores: VideoScores,
+    baseline: VideoScores,
+    figures: Collection[str] = COMPARED,
+    left_out: tuple[LeftOut, LeftOut] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """For each figure, `scores` minus `baseline` on the videos that both have."""
-    videos = sorted(scores.keys() & baseline.keys())
-    return {
-        figure: paired_difference(
-            np.array([scores[video][figure] - baseline[video][figure] for video in videos])
-        )
-        for figure in figures
-    }
+    """For each figure, `scores` minus `baseline` on the videos that both have.
+
+    With the `left_out` of both, too few videos still get an interval, which speaks only for those videos.
+    """
+    videos, result = sorted(scores.keys() & baseline.keys()), {}
+    for figure in figures:
+        differences = np.array([scores[video][figure] - baseline[video][figure] for video in videos])
+        result[figure] = paired = paired_difference(differences)
+        if left_out and 0 < paired["videos"] < FEWEST_VIDEOS:
+            ours, theirs = left_out
+            used = [video for video, each in zip(videos, differences, strict=True) if np.isfinite(each)]
+            margin = _jackknife_margin(
+                [
+                    np.array(ours[video][figure], float) - np.array(theirs[video][figure], float)
+                    for video in used
+                ]
+            )
+            if np.isfinite(margin):
+                over = " and ".join(sorted({ours[video]["over"] for video in used}, reverse=True))
+                paired |= _interval(paired["difference"], margin) | {"over": over}
+    return result
+
+
+def has_interval(paired: Mapping[str, Any]) -> bool:
+    return paired["low"] is not None and bool(np.isfinite(paired["low"]))  # JSON has null for NaN
+
+
+def limits_of(change: Mapping[str, Any]) -> str | None:
+    """A sentence for comparisons whose intervals are not over videos."""
+    over = {change[figure].get("over") for figure in COMPARED if figure in change} - {"videos", None}
+    if not over:
+        return None
+    return (
+        f"With under {FEWEST_VIDEOS} videos the intervals are over {max(over, key=len)}. "
+        "They speak only for these videos."
+    )
 
 
 def paired_difference(differences: np.ndarray) -> dict[str, Any]:
@@ -44,9 +91,26 @@ def paired_difference(differences: np.ndarray) -> dict[str, Any]:
     differences = differences[np.isfinite(differences)]
     mean = float(differences.mean()) if len(differences) else np.nan
     margin = _margin(differences) if len(differences) >= FEWEST_VIDEOS else np.nan
+    return {"difference": mean, **_interval(mean, margin), "videos": len(differences), "over": "videos"}
+
+
+def _interval(mean: float, margin: float) -> dict[str, Any]:
     low, high = mean - margin, mean + margin
-    verdict = "better" if low > 0 else "worse" if high < 0 else "tie"
-    return {"difference": mean, "low": low, "high": high, "videos": len(differences), "verdict": verdict}
+    return {"low": low, "high": high, "verdict": "better" if low > 0 else "worse" if high < 0 else "tie"}
+
+
+def _jackknife_margin(videos: list[np.ndarray]) -> float:
+    """Half the width of a t interval for the mean of videos, from their values without each part in turn."""
+    videos = [values[np.isfinite(values)] for values in videos]
+    freedom = np.array([len(values) - 1 for values in videos])
+    if freedom.min() < 1:
+        return np.nan
+    variances = freedom * np.array([values.var() for values in videos])
+    if not variances.any():
+        return 0.0
+    inverse_freedom = (variances**2 / freedom).sum() / variances.sum() ** 2  # Welch and Satterthwaite's
+    quantile = np.interp(inverse_freedom, [1 / each for each in _T_QUANTILES], list(_T_QUANTILES.values()))
+    return float(quantile * np.sqrt(variances.sum()) / len(videos))
 
 
 def _margin(differences: np.ndarray) -> float:

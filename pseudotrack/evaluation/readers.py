@@ -1,35 +1,55 @@
-"""From a path to annotated videos. To add a format, write its reader and give it a line in `READERS`."""
+"""From a path to annotated videos, or to their marks alone."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from typing import Any
 
-from pseudotrack import storage
+import numpy as np
+
+from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation import tapvid, user_tables
 from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.evaluation.marks import Marks
+from pseudotrack.evaluation.tools import deeplabcut, sleap
+from pseudotrack.evaluation.tools.locating import Listing, stem, videos_by_stem
+from pseudotrack.evaluation.tools.unsupported import refuse_known
 from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
 from pseudotrack.media.names import TIFF_SUFFIXES, VIDEO_SUFFIXES, is_hidden, suffix
-from pseudotrack.progress import progress
+from pseudotrack.progress import counted, progress, say
 
-Listing = Mapping[str, Mapping[str, Any]]  # as `storage.listing` gives it
+_HEAD_BYTES = 4096
+_TOO_MANY_BY_HAND = 500  # consecutive frames
 
-# A reader checks what it cheaply can when it is called, and decodes video only when it is iterated.
+
+def _read_table(file: AnnotationFile) -> list[Marks]:
+    data, name = tables.read_file(file.url), storage.redact(file.url)
+    refuse_known(file, name, data[:_HEAD_BYTES])
+    text = tables.decoded(data, name)
+    return (deeplabcut.parse_csv if deeplabcut.is_table(text) else user_tables.parse_marks)(text, file)
+
+
+MARK_READERS: dict[str, Callable[[AnnotationFile], list[Marks]]] = {
+    ".csv": _read_table,
+    ".h5": deeplabcut.read_hdf5,
+    ".slp": sleap.read_slp,
+    ".npz": tapvid.marks_of_arrays,
+    ".pkl": tapvid.marks_of_pickle,
+}
+# For formats that span or hold their whole video. A reader checks what it cheaply can when it is called, and
+# decodes video only when it is iterated.
 READERS: dict[str, Callable[[AnnotationFile], Iterator[AnnotatedVideo]]] = {
     ".npz": tapvid.read_arrays,
     ".pkl": tapvid.read_pickle,
-    ".csv": user_tables.read_annotations,
 }
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Annotated videos, read afresh and one at a time whenever they are iterated."""
+    """Annotated videos, decoded afresh and one at a time whenever they are iterated."""
 
-    files: list[AnnotationFile]
+    files: list[AnnotationFile | Marks]
 
     def __iter__(self) -> Iterator[AnnotatedVideo]:
         for file in self.files:
@@ -46,65 +66,113 @@ class Benchmark:
 
 
 def read_benchmark(url: storage.Url, first_frame: int = 0) -> Benchmark:
-    """The annotations in a folder, those that match a glob of file names, one such file, or one video's."""
-    found, shown = storage.info(url), storage.redact(url)
-    if found and found["type"] == "directory":
-        folder, pattern, found = storage.absolute(url), "*", None
-    elif found and suffix(shown) == ".pkl":  # it needs nothing beside it, so its server need list nothing
-        return Benchmark([AnnotationFile(storage.absolute(url), _stem(shown))])
-    else:
-        folder, _, pattern = storage.absolute(url).rpartition("/")
-    entries = {name: entry for name, entry in storage.listing(folder or "/").items() if not is_hidden(name)}
-    chosen = {pattern} if found else {name for name in entries if fnmatchcase(name, pattern)}
-    if not chosen and pattern != "*":
-        raise UsageError(f"There is nothing at {shown}.")
-
-    files = _annotation_files(folder, entries, chosen, first_frame)
-    if not files:
-        raise UsageError(
-            f"No annotations at {shown}. "
-            "Give TAP-Vid pickles (.pkl), or videos each with an .npz or .csv of the same name."
-        )
-    for file in files:
+    """The annotations in a folder or project, those that match a glob of names, one file, or one video's."""
+    files = _find(url, first_frame)
+    whole = [file for file in files if _suffix(file) in READERS]
+    for file in whole:
         _read(file)
-    return Benchmark(files)
+    marked = _marks_of(
+        [file for file in files if _suffix(file) not in READERS], {file.name for file in whole}
+    )
+    usable = [marks for marks in marked if marks.video]
+    for marks in marked:
+        # A project often has labels for recordings that are elsewhere. One's own table has no such excuse.
+        if not marks.video and (marks.by is None or not (usable or whole)):
+            raise marks.not_found()
+        if not marks.video:
+            say(f"{marks.not_found()} They are left out.")
+    if not whole and not usable:
+        raise UsageError(f"No point is marked in {storage.redact(url)}.")
+    return Benchmark([*whole, *usable])
 
 
-def _read(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
-    return READERS[suffix(storage.redact(file.url))](file)
+def read_marks(url: storage.Url, first_frame: int = 0, query_frame: int | None = None) -> list[Marks]:
+    """The marks at the same places, whether or not their videos are found. See `AnnotationFile`."""
+    files = [replace(file, query_frame=query_frame) for file in _find(url, first_frame)]
+    if marked := _marks_of(files, set()):
+        return marked
+    raise UsageError(f"No point is marked in {storage.redact(url)}.")
 
 
-def _annotation_files(
-    folder: str, entries: Listing, chosen: set[str], first_frame: int
-) -> list[AnnotationFile]:
-    """The folder's annotations that are chosen themselves or, if none is, through their videos."""
-    videos = _videos_by_stem(folder, entries)
-    readable = [
-        name for name in sorted(entries) if suffix(name) in READERS and not name.endswith(GEOMETRY_SUFFIXES)
-    ]
-    stems = {_stem(name) for name in chosen}
-    names = [name for name in readable if name in chosen]
-    names = names or [name for name in readable if _stem(name) in stems]
-    if any(suffix(name) == ".pkl" for name in names):  # Kinetics keeps the CSV that they were built from
-        names = [name for name in names if suffix(name) == ".pkl" or _stem(name) in videos]
+def marks_for(video: str, marked: list[Marks]) -> Marks | None:
+    """Those that were found to be this video's, or else those of a video of its name that was not found."""
+    own = [marks for marks in marked if marks.video == video]
+    own = own or [marks for marks in marked if not marks.video and marks.name == stem(video)]
+    if len(own) > 1:
+        files = " and ".join(storage.redact(marks.file.url) for marks in own[:2])
+        raise UsageError(
+            f"The video {storage.redact(video)} is annotated twice, in {files}. Give one of them."
+        )
+    return own[0] if own else None
+
+
+def _read(file: AnnotationFile | Marks) -> Iterator[AnnotatedVideo]:
+    return iter([file.annotated()]) if isinstance(file, Marks) else READERS[_suffix(file)](file)
+
+
+def _marks_of(files: list[AnnotationFile], taken: set[str]) -> list[Marks]:
+    """Of several files for one video, a person's labels or one's own table count before a model's labels."""
+    marked = [marks for file in files for marks in MARK_READERS.get(_suffix(file), _read_table)(file)]
+    taken = taken | {marks.name for marks in marked if marks.by != "a model"}
+    marked = [marks for marks in marked if marks.by != "a model" or marks.name not in taken]
+    for by in ("a person", "a model"):
+        if own := [np.unique(marks.frame) for marks in marked if marks.by == by]:
+            note = " They may be wrong." if by == "a model" else ""
+            if by == "a person" and any((np.diff(frames) == 1).sum() >= _TOO_MANY_BY_HAND for frames in own):
+                note = " So many in a row are more likely a model's, saved as a person's."
+            where = f"{counted(sum(map(len, own)), 'frame')} of {counted(len(own), 'video')}"
+            say(f"The labels on {where} are stored as {by}'s.{note}")
+    return marked
+
+
+def _find(url: storage.Url, first_frame: int) -> list[AnnotationFile]:
+    found, shown, place = storage.info(url), storage.redact(url), storage.absolute(url)
+    is_file = found is not None and found["type"] != "directory"
+    if is_file and place.startswith(("http://", "https://")):  # its server need list nothing
+        return [AnnotationFile(place, PurePosixPath(shown).stem, (), first_frame)]
+    folder, _, pattern = (f"{place}/*" if found and not is_file else place).rpartition("/")
+    entries = {name: entry for name, entry in storage.listing(folder or "/").items() if not is_hidden(name)}
+    if (
+        deeplabcut.STILLS in entries
+        and pattern in ("*", "config.yaml")
+        and (urls := deeplabcut.label_files(folder))
+    ):
+        return [AnnotationFile(each, PurePosixPath(each).stem) for each in urls]
+    chosen = {pattern} if is_file else {name for name in entries if fnmatchcase(name, pattern)}
+    if not chosen and pattern != "*":
+        raise UsageError(f"There is nothing at {shown}: no such file or folder.")
+    videos = videos_by_stem(folder, entries)
+    is_video = suffix(pattern) in VIDEO_SUFFIXES | TIFF_SUFFIXES
+    names = [pattern] if is_file and not is_video else _annotation_names(entries, chosen, set(videos))
+    if not names:
+        raise UsageError(
+            f"No annotations at {shown}. Give TAP-Vid pickles (.pkl), videos each with an .npz or .csv of "
+            "the same name, a DeepLabCut project or its files, or SLEAP's .slp."
+        )
+    stems = {name: PurePosixPath(name).stem for name in names}
     return [
-        AnnotationFile(f"{folder}/{name}", _stem(name), tuple(videos.get(_stem(name), ())), first_frame)
-        for name in names
+        AnnotationFile(f"{folder}/{n}", stems[n], tuple(videos.get(stems[n], ())), first_frame) for n in names
     ]
 
 
-def _videos_by_stem(folder: str, entries: Listing) -> dict[str, list[str]]:
-    """A TIFF stack or a folder of images counts only where no video file has its name."""
-    videos, stills = defaultdict(list), defaultdict(list)
-    for name, entry in entries.items():
-        if suffix(name) in VIDEO_SUFFIXES:
-            videos[_stem(name)].append(f"{folder}/{name}")
-        elif suffix(name) in TIFF_SUFFIXES:
-            stills[_stem(name)].append(f"{folder}/{name}")
-        elif entry["type"] == "directory":
-            stills[name].append(f"{folder}/{name}")
-    return stills | videos
+def _annotation_names(entries: Listing, chosen: set[str], videos: set[str]) -> list[str]:
+    """The folder's annotations that are chosen themselves or, if none is, through their videos."""
+    stems = {name: PurePosixPath(name).stem for name in entries}
+    readable = [
+        name
+        for name in sorted(entries)
+        if suffix(name) in READERS | MARK_READERS and not name.endswith(GEOMETRY_SUFFIXES)
+        # HDF5 may hold anything, and DeepLabCut writes each table both ways.
+        if suffix(name) != ".h5"
+        or (deeplabcut.is_named_like_one(name) and f"{stems[name]}.csv" not in entries)
+    ]
+    wanted = set(map(stem, chosen))
+    names = [name for name in readable if name in chosen]
+    names = names or [name for name in readable if deeplabcut.video_name(stems[name]) in wanted]
+    if any(suffix(name) == ".pkl" for name in names):  # Kinetics keeps the CSV that they were built from
+        names = [name for name in names if suffix(name) == ".pkl" or stems[name] in videos]
+    return names
 
 
-def _stem(name: str) -> str:
-    return PurePosixPath(name).stem
+def _suffix(file: AnnotationFile) -> str:
+    return suffix(storage.redact(file.url))

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation import metrics
 from pseudotrack.evaluation.annotated import AnnotatedVideo
-from pseudotrack.evaluation.comparison import VideoScores, against_the_first
+from pseudotrack.evaluation.comparison import COMPARED, FEWEST_VIDEOS, VideoScores, against_the_first
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.geometry import Geometry
 from pseudotrack.storage import Url
@@ -19,6 +19,18 @@ from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks, rescale
 
 _RIGHT_WITHIN = 4  # pixels at the scoring size
+_MIN_TRACKS, _MAX_GROUPS = 3, 30  # of tracks, over which a video's interval is taken
+_STRETCHES = 6  # of time, which stand in for too few tracks
+
+
+class Outcome(NamedTuple):
+    """A tracker's answers to a video's queries beside the truth, each (T, Q, ...) at the scoring size."""
+
+    true_xy: np.ndarray
+    true_visible: np.ndarray
+    xy: np.ndarray
+    visible: np.ndarray
+    scored: np.ndarray
 
 
 def evaluate(
@@ -27,10 +39,15 @@ def evaluate(
     mode: str = "first",
     one_at_a_time: bool = False,
 ) -> dict[str, Any]:
-    """Score each tracker on each video, in percent, and compare the later trackers with the first."""
+    """Score each tracker on each video, in percent, and compare the later trackers with the first.
+
+    On few videos, `left_out` holds for each tracker what `comparison.compare` needs to give an interval.
+    """
     if mode not in metrics.MODES:
         raise UsageError(f"mode must be {' or '.join(metrics.MODES)}, not {mode!r}.")
     scores: dict[str, dict[str, dict[str, float]]] = {name: {} for name in trackers}
+    parts: dict[str, dict[str, Any]] = {name: {} for name in trackers}
+    labels_by: dict[str, str] = {}
     baseline = next(iter(trackers))
     for video in read_benchmark(data) if isinstance(data, str | os.PathLike) else data:
         if video.name in scores[baseline]:
@@ -38,15 +55,22 @@ def evaluate(
                 f"The video {video.name} is annotated twice. Choose one file of each with a glob."
             )
         for name, tracker in trackers.items():
-            scores[name][video.name] = score_video(tracker, video, mode, one_at_a_time)
+            outcome, tracks = _outcome(tracker, video, mode, one_at_a_time)
+            scores[name][video.name] = outcome_figures(outcome)
+            if len(scores[name]) < FEWEST_VIDEOS:
+                parts[name][video.name] = left_out(outcome, tracks)
+        labels_by |= {video.name: video.by} if video.by else {}
     if all(np.isnan(figures["oa"]) for figures in scores[baseline].values()):
         raise UsageError(f"Nothing to score: no track has a query in {mode} mode and another labelled frame.")
+    parts = parts if len(scores[baseline]) < FEWEST_VIDEOS else {}
     return {
         "mode": mode,
         "protocol": "one_at_a_time" if one_at_a_time else "joint",
         "videos": len(scores[baseline]),
         "trackers": {name: {**_means(videos), "videos": videos} for name, videos in scores.items()},
-        "comparisons": against_the_first(scores),
+        "comparisons": against_the_first(scores, left_out=parts),
+        "labels_by": labels_by,
+        "left_out": parts,
     }
 
 
@@ -54,6 +78,30 @@ def score_video(
     tracker: Tracker, video: AnnotatedVideo, mode: str = "first", one_at_a_time: bool = False
 ) -> dict[str, float]:
     """One video's figures, in percent. NaN where the video has nothing on which to take one."""
+    return outcome_figures(_outcome(tracker, video, mode, one_at_a_time)[0])
+
+
+def left_out(outcome: Outcome, tracks: np.ndarray) -> dict[str, Any]:
+    """The figures without each group of tracks in turn, or each stretch of time. `tracks` is each query's."""
+    scored = outcome.scored
+    counted, frames = np.unique(tracks[scored.any(axis=0)]), np.flatnonzero(scored.any(axis=1))
+    if len(counted) >= _MIN_TRACKS:
+        groups = np.array_split(counted, min(len(counted), _MAX_GROUPS))
+        over, masks = "tracks", [np.isin(tracks, group) for group in groups]
+    else:
+        stretches = np.array_split(frames, _STRETCHES) if len(frames) >= _STRETCHES else []
+        over, masks = (
+            "stretches of time",
+            [np.isin(np.arange(len(scored)), each)[:, None] for each in stretches],
+        )
+    without = [outcome_figures(outcome._replace(scored=scored & ~mask)) for mask in masks]
+    return {"over": over, **{figure: [each[figure] for each in without] for figure in COMPARED}}
+
+
+def _outcome(
+    tracker: Tracker, video: AnnotatedVideo, mode: str, one_at_a_time: bool
+) -> tuple[Outcome, np.ndarray]:
+    """And the track (Q,) that each query lies on."""
     queries, points = video_queries(video, mode)
     xy = np.zeros((len(video.frames), len(queries), 2), np.float32)
     visible = np.zeros(xy.shape[:2], bool)
@@ -68,7 +116,7 @@ def score_video(
     size = video.frames.shape[1:3]
     true_xy, xy = (rescale(each, size, metrics.SCORING_SIZE) for each in (video.xy[:, points], xy))
     scored = metrics.scored_entries(queries[:, 0], len(video.frames), mode) & _labelled(video)[:, points]
-    return _figures(true_xy, video.visible[:, points], xy, visible, scored)
+    return Outcome(true_xy, video.visible[:, points], xy, visible, scored), points
 
 
 def video_queries(video: AnnotatedVideo, mode: str) -> tuple[np.ndarray, np.ndarray]:
@@ -94,9 +142,8 @@ def _labelled(video: AnnotatedVideo) -> np.ndarray:
     return np.ones_like(video.visible) if video.labelled is None else video.labelled
 
 
-def _figures(
-    true_xy: np.ndarray, true_visible: np.ndarray, xy: np.ndarray, visible: np.ndarray, scored: np.ndarray
-) -> dict[str, float]:
+def outcome_figures(outcome: Outcome) -> dict[str, float]:
+    true_xy, true_visible, xy, visible, scored = outcome
     hidden = scored & ~true_visible & np.isfinite(true_xy).all(axis=-1)
     within = {threshold: metrics.close(xy, true_xy, threshold) for threshold in metrics.THRESHOLDS}
     tapvid = metrics.threshold_metrics(within, true_visible, visible, scored)

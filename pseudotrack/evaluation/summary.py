@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pseudotrack.evaluation.comparison import FEWEST_VIDEOS
+from pseudotrack.evaluation.comparison import FEWEST_VIDEOS, limits_of
 
 # Each figure's title, and what it means.
 _FIGURES = {
@@ -24,6 +24,8 @@ def summary(result: dict[str, Any]) -> str:
     else:
         protocol = "all points jointly" if result["protocol"] == "joint" else "one point at a time"
         heading = f"Videos: {result['videos']}. Queries: {result['mode']}, {protocol}."
+        if by := sorted(set(result["labels_by"].values())):
+            heading += f" Labels by {' and by '.join(by)}."
     tables = [_table(name, scores) for name, scores in result["trackers"].items()]
     shown = {figure for scores in result["trackers"].values() for figure in _columns(scores)}
     legend = "\n".join(f"{title}: {meaning}" for key, (title, meaning) in _FIGURES.items() if key in shown)
@@ -52,4 +54,4 @@ def _differences(comparison: dict[str, Any]) -> str:
         if math.isnan(paired["low"]):
             verdict = f"too few to tell: that takes {FEWEST_VIDEOS} videos"
         lines.append(f"  {_FIGURES[figure][0]:<10}{paired['difference']:+z6.1f}  {verdict}")
-    return "\n".join(lines)
+    return "\n".join(filter(None, [*lines, limits_of(comparison)]))

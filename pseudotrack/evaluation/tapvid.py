@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -9,24 +10,54 @@ import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.evaluation.marks import Marks
 from pseudotrack.evaluation.metrics import SCORING_SIZE
 from pseudotrack.evaluation.pickles import load_pickle
-from pseudotrack.media.video import read_video
+from pseudotrack.media.video import Video, read_video
 
 
 def read_arrays(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
     """An .npz beside its video, optionally with `labelled` (T,). The frames keep their size."""
-    data = storage.read_bytes(file.url)
-    try:
-        record = dict(np.load(io.BytesIO(data)))
-    except Exception:  # zipfile, zlib and NumPy each have their own errors
-        raise file.error("it is not an .npz of plain arrays") from None
-    truth = _truth(record, file)
+    truth = _truth(_arrays(file), file)
     return (_annotated(file.name, read_video(video), *truth, file) for video in [file.video])
 
 
 def read_pickle(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
     """DAVIS and RoboTAP (records by name), RGB-Stacking and Kinetics (a list), at the scoring size."""
+    for name, record in _records(file).items():
+        truth = _truth(record, file)
+        frames = np.array([_shrunk(frame, file) for frame in record["video"]])
+        yield _annotated(str(name), frames, *truth, file)
+
+
+def marks_of_arrays(file: AnnotationFile) -> list[Marks]:
+    return [replace(_marks(_arrays(file), file), video=file.videos[0] if len(file.videos) == 1 else None)]
+
+
+def marks_of_pickle(file: AnnotationFile) -> list[Marks]:
+    return [replace(_marks(record, file), video_name=str(name)) for name, record in _records(file).items()]
+
+
+def _marks(record: Mapping[str, Any], file: AnnotationFile) -> Marks:
+    shares, visible, labelled = _truth(record, file)
+    entries, names = np.nonzero(labelled), list(map(str, range(visible.shape[1])))
+    return Marks(file, names, entries[0], entries[1], shares[entries], visible[entries], to_pixels=_to_pixels)
+
+
+def _to_pixels(marks: Marks, video: Video) -> np.ndarray:
+    """Annotators put a few visible points just beyond the image's edge."""
+    return marks.xy.clip(0, 1) * video.size[::-1] - 0.5
+
+
+def _arrays(file: AnnotationFile) -> dict[str, np.ndarray]:
+    data = storage.read_bytes(file.url)
+    try:
+        return dict(np.load(io.BytesIO(data)))
+    except Exception:  # zipfile, zlib and NumPy each have their own errors
+        raise file.error("it is not an .npz of plain arrays") from None
+
+
+def _records(file: AnnotationFile) -> dict[Any, Any]:
     with storage.open_ranged(file.url) as stream:
         records = load_pickle(stream, file.url)
     if isinstance(records, list | tuple):
@@ -37,10 +68,7 @@ def read_pickle(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
         raise file.error(
             "it is not a list or dictionary of TAP-Vid records with `video`, `points` and `occluded`"
         )
-    for name, record in records.items():
-        truth = _truth(record, file)
-        frames = np.array([_shrunk(frame, file) for frame in record["video"]])
-        yield _annotated(str(name), frames, *truth, file)
+    return records
 
 
 def _truth(record: Mapping[str, Any], file: AnnotationFile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,66 +1,125 @@
-"""A user's own annotations: a CSV of track, frame, x, y beside each video.
+"""A user's own points: a CSV of track, frame, x, y, for `evaluate` or as the queries of `track`.
 
-A missing row says nothing, and is left out of every figure. A point is hidden only where a row says so:
-with empty x and y, or in a column `visible` or `occluded`.
+A missing row says nothing. A point is hidden only where a row says so: with empty x and y, or in a column
+such as `visible` or `occluded`.
 """
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
-from pseudotrack.errors import BadVideo
-from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
-from pseudotrack.evaluation.metrics import QUERY_STRIDE
-from pseudotrack.media.video import MAX_BYTES, Video, open_video
+from pseudotrack.errors import UsageError
+from pseudotrack.evaluation.annotated import AnnotationFile
+from pseudotrack.evaluation.marks import Marks
+from pseudotrack.evaluation.tools.locating import find_video, stem
 from pseudotrack.progress import say
 from pseudotrack.storage import redact
-from pseudotrack.tables import FRAME_NAMES, Table, read_table
+from pseudotrack.tables import NoHeader, Table, parse_table, plain_label
 
-_COLUMNS = {"track": ["track_id", "point", "id"], "frame": FRAME_NAMES, "x": [], "y": []}
-_EDGE_SLACK = 2  # pixels by which a click may miss the image
+_POSITION = {
+    axis: f"{axis}_pos pos_{axis} {axis}_position {axis}_coord centroid_{axis}".split() for axis in "xy"
+}
+_NUMBER = ("", "_index", "_idx", "_number", "_no", "_num", "_nr", "_n", "_id")
+_NAME = ("", "_name", *_NUMBER)
+_NAME_PARTS = {
+    "animal": [noun + end for noun in ("animal", "individual", "subject") for end in _NAME],
+    "track": [noun + end for noun in ("track", "trajectory", "particle") for end in _NAME],
+    "part": [
+        noun + end
+        for noun in ("point", "bodypart", "keypoint", "landmark", "node", "joint", "marker")
+        for end in _NAME
+    ],
+}
+_SHOWN = {"visible": ["is_visible", "vis", "seen", "in_view"], "visibility": ["v"]}
+_HIDDEN = {
+    "occluded": ["is_occluded", "occlusion", "occ"],
+    "hidden": ["is_hidden", "invisible", "not_visible"],
+    "outside": ["out_of_view", "out_of_frame"],
+}
+_OPTIONAL = {
+    "frame": [*(f"frame{end}" for end in _NUMBER), "frames", "t", "image_index", "image_number", "timepoint"],
+    "slice": [f"slice{end}" for end in _NUMBER],
+    "name": ["id"],
+    "video": ["video_name", "video_path", "video_file", "video_id", "movie"],
+    **_NAME_PARTS,
+    **_SHOWN,
+    **_HIDDEN,
+}
+# Columns that are not read: those that may say what no other does, and those that change nothing.
+_MAY_BE_FRAME = re.compile(r"frame|slice|time|second|image|img|picture|^(t|f|fr)(s|ms|sec|idx|no)?$")
+_MAY_BE_VISIBILITY = re.compile(r"visib|occlu|hidden|obscur|^(is)?(valid|lost|missing|present)$")
+_HARMLESS = re.compile(r"notes?|comments?|seconds|confidence|world[xyz]|")
 
 
-@dataclass(frozen=True)
-class _Rows:
-    table: Table
-    frame: np.ndarray  # (R,), from 0
-    track: np.ndarray  # (R,), from 0
-    xy: np.ndarray  # (R, 2)
-    visible: np.ndarray  # (R,)
-
-
-def read_annotations(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
-    table = read_table(file.url, _COLUMNS, optional=("visible", "occluded"))
+def parse_marks(text: str, file: AnnotationFile) -> list[Marks]:
+    """The marks of each video. Queries need no frame, and without a name each row is a track."""
+    table = parse_table(text, redact(file.url), _POSITION, _OPTIONAL)
+    _check_unread(table)
+    is_named = any(column in table for column in (*_NAME_PARTS, "name"))
+    if file.query_frame is None and not (is_named and ("frame" in table or "slice" in table)):
+        raise NoHeader(f"{table.name} needs a header row with the columns track, frame, x, y.")
     if not len(table):
-        raise file.error("it has no rows")
-    frame = _frame_indices(table, file.first_frame)
-    xy, visible = _positions(table)
-    track = _track_indices(table, frame, np.column_stack([xy, visible]))
-    rows = _Rows(table, frame, track, xy, visible)
-    return (_annotated(file, video, rows) for video in [file.video])
-
-
-def _frame_indices(table: Table, first_frame: int) -> np.ndarray:
-    numbers = table.integers("frame")
-    if numbers.min() < first_frame:
-        raise table.error(
-            numbers.argmin(), f"frame {numbers.min()} is before the first, which is {first_frame}"
+        raise file.error("it has no rows, and needs one or more rows of points")
+    frame, (xy, visible) = _frames(table, file), _positions(table)
+    names = _names(table) if is_named else None
+    videos = defaultdict(list)
+    for row in range(len(table)):
+        videos[table["video"][row] if "video" in table else ""].append(row)
+    found = []
+    for stored, rows in videos.items():
+        typed = [names[row] for row in rows] if names else list(map(str, range(len(rows))))
+        video_name, video = "", file.videos[0] if len(file.videos) == 1 else None
+        if stored and (len(videos) > 1 or not video):
+            video_name, video = stem(stored), find_video(stored, file.url)
+        own_names, track = _numbered(typed, frame[rows].tolist())
+        lines = np.array(table.lines)[rows]
+        marks = Marks(
+            file, own_names, frame[rows], track, xy[rows], visible[rows], video_name, video, lines=lines
         )
-    return numbers - first_frame
+        found.append(_without_repeats(marks))
+    return found
+
+
+def _check_unread(table: Table) -> None:
+    unread = {label: plain_label(label) for label in table.unread}
+    for label, plain in unread.items():
+        if "frame" not in table and "slice" not in table and _MAY_BE_FRAME.search(plain):
+            raise UsageError(
+                f"{table.name} has a column {label}, and none called frame. Give each point's frame number "
+                f"in a column called frame, or remove {label}."
+            )
+        if _MAY_BE_VISIBILITY.search(plain) and not any(column in table for column in _SHOWN | _HIDDEN):
+            raise UsageError(f"{table.name} has a column {label}. Call it visible or occluded, or remove it.")
+    if others := [label for label, plain in unread.items() if not _HARMLESS.fullmatch(plain)]:
+        say(f"{table.name}: these columns are not used: {', '.join(others)}.")
+
+
+def _frames(table: Table, file: AnnotationFile) -> np.ndarray:
+    if "frame" not in table and "slice" not in table:
+        return np.full(len(table), file.query_frame)
+    # In ImageJ's tables a hyperstack's time is in Frame, and a plain stack's in Slice.
+    column = "frame" if "frame" in table else "slice"
+    numbers, first = table.integers(column), file.first_frame
+    if "slice" in table and numbers.min() > 0:
+        first = 1
+        say(f"{table.name}: the column {table.labels[column]} is taken to count from 1, as ImageJ's does.")
+    if numbers.min() < first:
+        raise table.error(numbers.argmin(), f"frame {numbers.min()} is before the first, which is {first}")
+    return numbers - first
 
 
 def _positions(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Each row's x, y, NaN where it is not known, and whether the point is visible."""
     xy = np.column_stack([table.numbers(axis, blank=np.nan) for axis in "xy"])
     visible = np.isfinite(xy).any(axis=1)
+    stated = [~table.flags(column, blank=False) for column in _HIDDEN if column in table]
     if "visible" in table:
         visible = table.flags("visible")
-    elif "occluded" in table:
-        visible = ~table.flags("occluded")
+    elif "visibility" in table:
+        visible = _visibility(table)
+    visible = np.logical_and.reduce([visible, *stated])
     for row in np.flatnonzero(visible & np.isnan(xy).any(axis=1)):
         raise table.error(row, "a visible point needs both x and y")
     if visible.any() and 0 < np.abs(xy[visible]).max() <= 1:
@@ -69,60 +128,50 @@ def _positions(table: Table) -> tuple[np.ndarray, np.ndarray]:
     return np.where(filler[:, None], np.nan, xy), visible
 
 
-def _track_indices(table: Table, frame: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Number the tracks, and refuse rows that contradict each other."""
-    names = _one_spelling(table["track"], frame.tolist())
-    first_row: dict[tuple[str, int], int] = {}
-    for row, (name, t) in enumerate(zip(names, frame.tolist(), strict=True)):
-        if not name:
-            raise table.error(row, "track is empty")
-        other = first_row.setdefault((name, t), row)
-        if other != row and not np.array_equal(values[row], values[other], equal_nan=True):
-            raise table.error(row, f"line {table.lines[other]} has other values for this track and frame")
-    return np.unique(names, return_inverse=True)[1]
+def _visibility(table: Table) -> np.ndarray:
+    """Yes or no, a probability, or COCO's scale, on which only 2 is visible."""
+    if any(cell.isalpha() for cell in table["visibility"]):
+        return table.flags("visibility")
+    values = table.numbers("visibility")
+    is_coco = values.max() == 2 and np.isin(values, (0, 1, 2)).all()
+    for row in np.flatnonzero(((values < 0) | (values > 1)) & ~is_coco):
+        raise table.error(row, f"visibility must be from 0 to 1, or COCO's 0, 1 or 2, not {values[row]:g}")
+    return values == 2 if is_coco else values > 0.5
 
 
-def _one_spelling(names: list[str], frames: list[int]) -> list[str]:
-    """`Nose`, `nose` and `nose.` are one track, unless a frame has two of them."""
-    plain = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name for name in names]
+def _names(table: Table) -> list[str]:
+    columns = [column for column in _NAME_PARTS if column in table] or ["name"]
+    if columns == ["animal"] and "name" in table:
+        columns.append("name")
+    elif "name" in table and "name" not in columns:
+        say(f"{table.name}: the column {table.labels['name']} is not used.")
+    names = ["/".join(filter(None, parts)) for parts in zip(*map(table.texts, columns), strict=True)]
+    if "" in names:
+        raise table.error(names.index(""), f"{table.labels[columns[0]]} is empty")
+    return names
+
+
+def _numbered(typed: list[str], frames: list[int]) -> tuple[list[str], np.ndarray]:
+    """The tracks as first spelt, and each row's. `Nose` and `nose.` are one, unless a frame has both."""
+    plain = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name for name in typed]
     spellings = defaultdict(set)
-    for name, frame, typed in zip(plain, frames, names, strict=True):
-        spellings[name, frame].add(typed)
-    ambiguous = {name for (name, _), typed in spellings.items() if len(typed) > 1}
-    return [typed if name in ambiguous else name for name, typed in zip(plain, names, strict=True)]
+    for key, frame, name in zip(plain, frames, typed, strict=True):
+        spellings[key, frame].add(name)
+    ambiguous = {key for (key, _), names in spellings.items() if len(names) > 1}
+    tracks: dict[tuple[str, str], tuple[int, str]] = {}
+    numbers = [
+        tracks.setdefault((key, name if key in ambiguous else ""), (len(tracks), name))[0]
+        for key, name in zip(plain, typed, strict=True)
+    ]
+    return [name for _, name in tracks.values()], np.array(numbers)
 
 
-def _annotated(file: AnnotationFile, url: str, rows: _Rows) -> AnnotatedVideo:
-    # Only the annotated part of the video is held. It starts where strided queries stay on every fifth frame.
-    start, end = int(rows.frame.min() // QUERY_STRIDE * QUERY_STRIDE), int(rows.frame.max()) + 1
-    try:
-        with open_video(url) as video:
-            _check_fits(rows, video, end - start)
-            images = (image for _, image in islice(video.frames(), start, end))
-            frames = np.fromiter(images, np.dtype((np.uint8, (*video.size, 3))))
-    except BadVideo as error:
-        raise BadVideo(f"{redact(url)}: {error}") from None
-
-    # A table that counts from 0 and never names that frame may in truth count from 1.
-    in_doubt = file.first_frame == 0 and rows.frame.min() > 0
-    advice = ". If your frames count from 1, pass --first-frame 1" if in_doubt else ""
-    if start + len(frames) < end:
-        raise rows.table.error(rows.frame.argmax(), f"the video ends before this frame{advice}")
-    if in_doubt and rows.frame.min() == 1:
-        say(f"{rows.table.name} starts at frame 1, which is read as the video's second frame{advice}.")
-
-    shape, entries = (len(frames), rows.track.max() + 1), (rows.frame - start, rows.track)
-    xy, visible, labelled = np.full((*shape, 2), np.nan), np.zeros(shape, bool), np.zeros(shape, bool)
-    xy[entries], visible[entries], labelled[entries] = rows.xy, rows.visible, True
-    return AnnotatedVideo(file.name, frames, xy, visible, labelled)
-
-
-def _check_fits(rows: _Rows, video: Video, frame_count: int) -> None:
-    height, width = video.size
-    outside = (rows.xy < -_EDGE_SLACK) | (rows.xy > (width + _EDGE_SLACK, height + _EDGE_SLACK))
-    for row in np.flatnonzero(rows.visible & outside.any(axis=1)):
-        raise rows.table.error(row, f"a visible point is outside the video, which is {width} x {height}")
-    if min(frame_count, video.duration * video.fps) * height * width * 3 > MAX_BYTES:
-        raise BadVideo(
-            f"the annotated frames take more than {MAX_BYTES >> 30} GiB. Cut it into shorter videos"
-        )
+def _without_repeats(marks: Marks) -> Marks:
+    """Refuses rows that contradict each other."""
+    assert marks.lines is not None
+    entries, values = np.column_stack([marks.track, marks.frame]), np.column_stack([marks.xy, marks.visible])
+    _, firsts, inverse = np.unique(entries, axis=0, return_index=True, return_inverse=True)
+    earlier = firsts[inverse.ravel()]
+    for row in np.flatnonzero(~np.isclose(values, values[earlier], 0, 0, equal_nan=True).all(axis=1)):
+        raise marks.error(row, f"line {marks.lines[earlier[row]]} has other values for this track and frame")
+    return marks.select(np.sort(firsts))

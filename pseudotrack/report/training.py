@@ -12,7 +12,7 @@ from pseudotrack import storage
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.shard import DamagedShard
 from pseudotrack.errors import UsageError
-from pseudotrack.evaluation.comparison import FEWEST_VIDEOS
+from pseudotrack.evaluation.comparison import has_interval
 from pseudotrack.report.charts import curve
 from pseudotrack.report.labelling import stage_table
 from pseudotrack.report.markup import Content, number, section, table, tag
@@ -83,7 +83,7 @@ def _changes(summary: Summary) -> Element:
     rows: list[list[Content]] = []
     for kind, (title, _, _) in _EVIDENCE.items():
         for place, (figure, change) in enumerate(summary["changes"].get(kind, {}).items()):
-            enough = change["videos"] >= FEWEST_VIDEOS
+            enough = has_interval(change)
             rows.append(
                 [
                     None if place else title,

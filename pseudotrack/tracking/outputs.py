@@ -13,9 +13,10 @@ from pseudotrack.media.drawing import overlay
 from pseudotrack.media.video import Video
 from pseudotrack.media.writing import write_video
 from pseudotrack.progress import progress
+from pseudotrack.tables import as_cell
 from pseudotrack.tracks import Size, Tracks
 
-_FORMATS = (".npz", ".csv", ".mp4", ".ply")
+_FORMATS = (".npz", ".csv", ".mp4", ".slp", ".ply")
 
 
 def checked_output(out: storage.Url, inputs: list[storage.Url | None]) -> str:
@@ -32,28 +33,29 @@ def checked_output(out: storage.Url, inputs: list[storage.Url | None]) -> str:
     return suffix
 
 
-def write_npz(path: Path, tracks: Tracks, queries: np.ndarray, timestamps: np.ndarray) -> None:
+def write_npz(path: Path, tracks: Tracks, queries: np.ndarray, timestamps: np.ndarray, **more: Any) -> None:
     arrays = {field.name: getattr(tracks, field.name) for field in fields(tracks)}
     present = {name: array for name, array in arrays.items() if array is not None}
     with path.open("wb") as file:
-        np.savez(file, queries=queries, timestamps=timestamps, **present)
+        np.savez(file, queries=queries, timestamps=timestamps, **present, **more)
 
 
-def write_csv(path: Path, tracks: Tracks, timestamps: np.ndarray) -> None:
-    """One row for each track and frame at which the tracker has an answer."""
-    columns = {"track": "%d", "frame": "%d", "x": "%.3f", "y": "%.3f", "visible": "%d"}
+def write_csv(path: Path, tracks: Tracks, names: list[str], start: int, timestamps: np.ndarray) -> None:
+    """One row for each track and frame at which the tracker has an answer. Frames count from `start`."""
+    columns = {"frame": "%d", "x": "%.3f", "y": "%.3f", "visible": "%d"}
     columns |= {"visibility": "%.3f", "confidence": "%.3f", "seconds": "%.4f"}
     if tracks.xyz is not None:
         columns |= {"world_x": "%.7g", "world_y": "%.7g", "world_z": "%.7g"}
     line = ",".join(columns.values()) + "\n"
-    with path.open("w") as file:
-        file.write(",".join(columns) + "\n")
-        for number in range(tracks.xy.shape[1]):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        file.write(",".join(["track", *columns]) + "\n")
+        for number, name in enumerate(map(as_cell, names)):
+            cell = '"' + name.replace('"', '""') + '"' if set(name) & set(',"\r\n') else name
             frames = np.flatnonzero(tracks.valid[:, number])
             one = tracks[frames, number]
-            values = [frames, one.xy, one.visible, one.visibility, one.confidence, timestamps[frames]]
+            values = [start + frames, one.xy, one.visible, one.visibility, one.confidence, timestamps[frames]]
             rows = np.column_stack(values if one.xyz is None else [*values, one.xyz]).tolist()
-            file.write("".join(line % (number, *row) for row in rows).replace("nan", ""))
+            file.write("".join(f"{cell},{(line % tuple(row)).replace('nan', '')}" for row in rows))
 
 
 def write_overlay(

@@ -3,23 +3,21 @@
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.media.geometry import GeometryFile
+from pseudotrack.evaluation.tools import from_pose_extra
 from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
-from pseudotrack.progress import progress
 from pseudotrack.teachers.images import size_within
-from pseudotrack.teachers.lifting import track_with_geometry
+from pseudotrack.teachers.keyframes.suggestions import frames_to_mark
 from pseudotrack.teachers.protocol import declared_info
 from pseudotrack.teachers.registry import load_tracker
-from pseudotrack.teachers.windows import track_in_windows
-from pseudotrack.tracking.inputs import Points, checked_queries, opened, read_queries
+from pseudotrack.tracking.follower import Follower
+from pseudotrack.tracking.inputs import Points, checked_queries, opened
 from pseudotrack.tracking.outputs import (
     checked_output,
     describe,
@@ -27,11 +25,14 @@ from pseudotrack.tracking.outputs import (
     write_npz,
     write_overlay,
 )
-from pseudotrack.tracks import Size, Tracks, rescale
+from pseudotrack.tracking.pose_files import write_deeplabcut, write_sleap
+from pseudotrack.tracking.query_files import first_queries, read_queries, within
+from pseudotrack.tracks import Size, rescale
 
 _DECODED_PIXELS = 720 * 1280  # more than any built-in tracker looks at unless it is told to
 _WINDOW_BYTES = 200_000_000
 _WINDOW_FRAMES = (16, 256)
+_SUGGESTIONS = 5
 
 
 def track_video(
@@ -43,35 +44,60 @@ def track_video(
     trail: int = 12,
     geometry: storage.Url | None = None,
     depth_scale: float | None = None,
+    *,
+    part: slice = np.s_[:],
+    layout: str | None = None,
+    channel: int = 0,
 ) -> dict[str, Any]:
-    """Write the tracks to `out`, whose suffix chooses the format."""
+    """Write the tracks through this `part` of the frames to `out`, whose suffix chooses the format."""
     suffix = checked_output(out, [url, points.file, geometry, options.get("weights")])
     if suffix == ".ply" and geometry is None:
         raise UsageError("Point clouds need depth and cameras: give --geometry.")
-    queries = read_queries(points.file, points.frame) if points.file else None
-    with opened(url, geometry, depth_scale) as (video, depth):
+    if layout and suffix != ".csv":
+        raise UsageError("--format dlc writes a CSV file, so --out must end in .csv.")
+    if suffix == ".slp":
+        from_pose_extra("sleap_io", "Writing SLEAP's files")
+    with opened(url, geometry, depth_scale, channel) as (whole, depth):
+        start, stop = whole.frame_range(part.start, part.stop)
+        video, marks = whole.sliced(start, stop), None
+        if points.file:
+            frame = start if points.frame is None else points.frame
+            marks = read_queries(points.file, url, frame, points.first_frame).fitted(whole)
+            checked_output(out, [marks.file.url])  # which may have been found in a folder
         model = load_tracker(tracker, **options)
         size = _decoded_size(video.size, options.get("resolution"))
         length = _window_length(model, size)
         frames = NumberedFrames(video, size, keep=length)
         if depth is not None:
-            depth.check_fits(len(frames), video.size)
-        queries = checked_queries(queries, points, frames, video.size)
+            depth.check_fits(len(frames if video is whole else whole.frame_times()), video.size)
+        marks = marks and within(marks, start, len(frames), is_last=stop is None)
+        queries = checked_queries(first_queries(marks) if marks else None, points, frames, video.size, start)
+        names = marks.names if marks else list(map(str, range(len(queries))))
         with nullcontext() if suffix == ".ply" else storage.staged(out) as path:
             if path:
                 path.touch()  # so that a place that cannot be written costs no tracking
-            tracks = _follow(model, frames, depth, queries, video.size, length)
+            follower = Follower(model, frames, video.size, length, depth, start)
+            has_keyframes = marks and len(marks.frame) > len(queries)
+            tracks = follower.through(marks) if marks and has_keyframes else follower.from_queries(queries)
+            seconds, numbers = video.origin + frames.timestamps, start + np.arange(len(frames))
             if path is None:
                 write_point_clouds(out, [tracks], _colours(frames, queries, video.size))
             elif suffix == ".mp4":
-                write_overlay(path, video, tracks, queries, frames.timestamps, trail)
+                write_overlay(path, video, tracks, queries, seconds, trail)
+            elif suffix == ".slp":
+                count = len(frames if video is whole else whole.frame_times())
+                write_sleap(path, tracks, names, start, url, video.size, count)
+            elif layout:
+                write_deeplabcut(path, tracks, names, start)
             elif suffix == ".csv":
-                write_csv(path, tracks, frames.timestamps)
+                write_csv(path, tracks, names, start, seconds)
             else:
-                write_npz(path, tracks, queries, frames.timestamps)
-    return describe(out, len(frames), video.size, len(queries)) | {
-        "visible_share": float(tracks.visible.mean())
-    }
+                write_npz(path, tracks, queries, seconds, names=np.array(names), frame_numbers=numbers)
+    result = describe(out, len(frames), video.size, len(queries))
+    if marks:
+        chosen = frames_to_mark(tracks, marks.dense(0, len(frames))[2], video.size, _SUGGESTIONS)
+        result["frames_to_mark"] = [start + points.first_frame + frame for frame in chosen]
+    return result | {"visible_share": float(tracks.visible.mean())}
 
 
 def _decoded_size(size: Size, resolution: Any) -> Size:
@@ -84,56 +110,6 @@ def _decoded_size(size: Size, resolution: Any) -> Size:
 def _window_length(tracker: Any, size: Size) -> int:
     length = int(np.clip(_WINDOW_BYTES // (3 * size[0] * size[1]), *_WINDOW_FRAMES))
     return min(length, declared_info(tracker).max_frames or length)
-
-
-def _follow(
-    tracker: Any,
-    frames: NumberedFrames,
-    depth: GeometryFile | None,
-    queries: np.ndarray,
-    size: Size,
-    length: int,
-) -> Tracks:
-    """Queries and tracks are in the pixels of a video of `size`, from which `frames` may have been shrunk."""
-    if frames.size != size:
-        shrunk = np.column_stack([queries[:, 0], rescale(queries[:, 1:], size, frames.size)])
-        tracks = _follow(tracker, frames, depth, shrunk, frames.size, length)
-        xy = rescale(tracks.xy, frames.size, size)
-        xy[queries[:, 0].astype(int), np.arange(len(queries))] = queries[:, 1:]
-        return replace(tracks, xy=xy)
-    is_online = tracker.info.streams and tracker.info.causal
-    if is_online and len(frames) > length and depth is None and not queries[:, 0].any():
-        return _streamed(tracker, frames, queries)
-    return _windowed(tracker, frames, depth, queries, length)
-
-
-def _streamed(tracker: Any, frames: NumberedFrames, queries: np.ndarray) -> Tracks:
-    """An online model that need not look back has no use for our windows."""
-    parts = []
-    with progress("Tracking", len(frames), "frames") as advance:
-        for part in tracker.stream(map(frames.one, range(len(frames))), queries):
-            parts.append(part)
-            advance(len(part.xy))
-    return Tracks.concatenate(parts)
-
-
-def _windowed(
-    tracker: Any, frames: NumberedFrames, depth: GeometryFile | None, queries: np.ndarray, length: int
-) -> Tracks:
-    # The frames between the first query and the last are swept in both directions.
-    work = len(frames) + (int(np.ptp(queries[:, 0])) if len(frames) > length else 0)
-    previous = np.empty(0, int)
-    with progress("Tracking", work, "frames") as advance:
-
-        def track(numbers: np.ndarray, part: np.ndarray) -> Tracks:
-            nonlocal previous
-            geometry = None if depth is None else depth.read(numbers, frames.size)
-            tracks = track_with_geometry(tracker, frames[numbers], part, geometry)
-            advance(len(np.setdiff1d(numbers, previous)))
-            previous = numbers
-            return tracks
-
-        return track_in_windows(track, len(frames), frames.size, queries, length)
 
 
 def _colours(frames: NumberedFrames, queries: np.ndarray, size: Size) -> np.ndarray:

@@ -1,7 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from benchmarks.coverage import coverage
+from pseudotrack import TrackerInfo, load_tracker
 from pseudotrack.evaluation.comparison import compare, paired_difference
+from pseudotrack.evaluation.scoring import evaluate
+from pseudotrack.evaluation.summary import summary
+from tests.evaluation.footage import sliding
 
 
 def test_a_small_steady_gain_shows_through_large_differences_between_videos():
@@ -29,3 +36,27 @@ def test_a_true_tie_is_seldom_called_a_win(videos):
 @pytest.mark.parametrize("differences", [[], [5.0], [5.0, 5.1, 4.9], [5.0] * 5 + [np.nan], [9.0] + [0.0] * 9])
 def test_too_little_evidence_is_a_tie(differences):
     assert paired_difference(np.array(differences))["verdict"] == "tie"
+
+
+@pytest.mark.parametrize(("videos", "tracks", "gain"), [(1, 6, 0), (2, 4, 0.3)])
+def test_the_interval_from_few_videos_holds_the_truth(videos, tracks, gain):
+    assert 0.88 <= coverage(videos, tracks, gain, trials=80) < 1
+
+
+def test_a_clear_gain_on_one_video_is_a_win_for_that_video():
+    class Still:
+        info = TrackerInfo("MIT")
+
+        def track(self, frames, queries):
+            return self.info.rule.tracks(
+                np.tile(queries[:, 1:], (len(frames), 1, 1)), np.ones((8, len(queries)))
+            )
+
+    video, trackers = sliding(), {"still": Still(), "follows": load_tracker("lucas_kanade")}
+    for count, over in ((3, "tracks"), (1, "stretches of time")):
+        result = evaluate(
+            trackers, [replace(video, xy=video.xy[:, :count], visible=video.visible[:, :count])]
+        )
+        paired = result["comparisons"][0]["delta_avg"]
+        assert (paired["verdict"], paired["videos"], paired["over"]) == ("better", 1, over)
+        assert f"over {over}. They speak only for these videos" in summary(result)

@@ -131,24 +131,65 @@ def annotate(tmp_path):
 def test_a_missing_row_is_unlabelled_and_an_empty_position_is_hidden(annotate):
     video = annotate("track,frame,x,y\nnose,0,10,20\nnose,2,,\nnose,3,12.5,21\near,1,30,40\n")
     assert len(video.frames) == 4
-    np.testing.assert_array_equal(video.labelled.T, [[0, 1, 0, 0], [1, 0, 1, 1]])
-    np.testing.assert_array_equal(video.visible.T, [[0, 1, 0, 0], [1, 0, 0, 1]])
-    np.testing.assert_array_equal(video.xy[3, 1], [12.5, 21])
+    np.testing.assert_array_equal(video.labelled.T, [[1, 0, 1, 1], [0, 1, 0, 0]])
+    np.testing.assert_array_equal(video.visible.T, [[1, 0, 0, 1], [0, 1, 0, 0]])
+    np.testing.assert_array_equal(video.xy[3, 0], [12.5, 21])
 
 
-@pytest.mark.parametrize(("column", "seen", "hidden"), [("visible", "TRUE", "FALSE"), ("Occluded", 0, 1)])
+@pytest.mark.parametrize(
+    ("column", "seen", "hidden"),
+    [
+        ("visible", "TRUE", "FALSE"),
+        ("Occluded", 0, 1),
+        ("is_visible", 1, 0),
+        ("visibility", 2, 1),
+        ("Visibility", "0,9", "0,2"),
+        ("visibility", "visible", "occluded"),
+        ("hidden", "", "yes"),
+    ],
+)
 def test_hidden_points_keep_their_position_unless_it_is_a_filler(annotate, column, seen, hidden):
     video = annotate(f"Frame;Track;X;Y;{column}\n0;1;10,5;20;{seen}\n1;1;11;20;{hidden}\n2;1;0;0;{hidden}\n")
     np.testing.assert_array_equal(video.visible[:, 0], [True, False, False])
     np.testing.assert_array_equal(video.xy[:, 0], [[10.5, 20], [11, 20], [np.nan, np.nan]])
 
 
+@pytest.mark.parametrize(
+    ("header", "frames"),
+    [
+        ("track,frame_idx,x,y", [2, 5]),
+        ("Track n°,Frame No.,X (px),Y (px)", [2, 5]),
+        ("Body part,Frame #,x_pos,y_pos", [2, 5]),
+        ("id,Slice,X,Y", [1, 4]),
+    ],
+)
+def test_the_usual_names_of_columns(annotate, header, frames):
+    video = annotate(f"{header}\na,2,10,20\na,5,11,21\n")
+    assert np.flatnonzero(video.visible).tolist() == frames
+
+
+def test_no_column_is_ignored_without_a_word(annotate, capsys):
+    annotate("track,frame,x,y,Note,likelihood\na,0,10,20,,1\n")
+    assert "not used: likelihood." in capsys.readouterr().err
+    with pytest.raises(UsageError, match="column Occlusion level"):
+        annotate("track,frame,x,y,Occlusion level\na,0,10,20,1\n")
+    video = annotate("animal,bodypart,frame,x,y\n1,nose,0,10,20\n2,nose,0,30,20\n")
+    assert video.xy.shape == (1, 2, 2)
+
+
+def test_one_table_may_hold_several_videos(tmp_path):
+    for name in "ab":
+        write_video(tmp_path / f"{name}.mp4", VIDEO.frames, 25)
+    (tmp_path / "all.csv").write_text("video,track,frame,x,y\nD:\\lab\\a.mp4,0,0,10,20\nb,0,0,30,20\n")
+    assert {video.name: video.xy[0, 0, 0] for video in read_benchmark(tmp_path)} == {"a": 10, "b": 30}
+
+
 def test_spellings_of_a_name_are_one_track_unless_a_frame_has_both(annotate):
     video = annotate(
         "track,frame,x,y\nPâw,0,10,20\npa\u0302w,1,11,20\npâw.,2,NA,NA\nA,0,5,5\na,0,9,9\na,1,9,9\n"
     )
-    np.testing.assert_array_equal(video.labelled.T, [[1, 0, 0], [1, 1, 0], [1, 1, 1]])
-    assert video.visible[:, 2].tolist() == [True, True, False]
+    np.testing.assert_array_equal(video.labelled.T, [[1, 1, 1], [1, 0, 0], [1, 1, 0]])
+    assert video.visible[:, 0].tolist() == [True, True, False]
 
 
 def test_frames_that_count_from_one_are_noticed(annotate, capsys):

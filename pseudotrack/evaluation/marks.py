@@ -1,0 +1,111 @@
+"""Named points on some of a video's frames: what every kind of annotation or query file comes down to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, SupportsIndex
+
+import numpy as np
+
+from pseudotrack.errors import BadVideo, UsageError
+from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.evaluation.metrics import QUERY_STRIDE
+from pseudotrack.media.video import MAX_BYTES, NoFrames, Video, open_video
+from pseudotrack.progress import say
+from pseudotrack.storage import redact
+from pseudotrack.tracks import inside
+
+_EDGE_SLACK = 2.5  # pixels by which a click may miss the image
+
+
+@dataclass(frozen=True)
+class Marks:
+    """One video's marks, a row each. A track and frame that have no row are not labelled."""
+
+    file: AnnotationFile
+    names: list[str]  # of the tracks; `animal/part` where the file has both
+    frame: np.ndarray  # (R,), from 0
+    track: np.ndarray  # (R,): places in `names`
+    xy: np.ndarray  # (R, 2); NaN where a hidden point's position is not known
+    visible: np.ndarray  # (R,)
+    video_name: str = ""  # without its suffix; by default the file's own
+    video: str | None = None  # where that video was found
+    by: Literal["a person", "a model"] | None = None  # if the file tells
+    lines: np.ndarray | None = None  # (R,): where each row is in a table
+    # For positions that are not in the video's pixels yet, or may belong to another video.
+    to_pixels: Callable[["Marks", Video], np.ndarray] | None = field(default=None, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.video_name or self.file.name
+
+    def error(self, row: SupportsIndex, problem: str) -> UsageError:
+        if self.lines is not None:
+            return UsageError(f"{redact(self.file.url)}, line {self.lines[row]}: {problem}.")
+        return self.file.error(f"{self.names[self.track[row]]} in frame {self.frame[row]}: {problem}")
+
+    def not_found(self) -> UsageError:
+        if self.by is None and not self.video_name:
+            count = len(self.file.videos)
+            return self.file.error(f"it needs one video beside it, such as {self.name}.mp4, and has {count}")
+        return self.file.error(
+            f"its marks cannot be matched to a video's frames, because no video called {self.name} "
+            "is beside it or in its project's folder `videos`"
+        )
+
+    def select(self, rows: np.ndarray) -> "Marks":
+        lines = None if self.lines is None else self.lines[rows]
+        arrays = {name: getattr(self, name)[rows] for name in ("frame", "track", "xy", "visible")}
+        return replace(self, lines=lines, **arrays)
+
+    def fitted(self, video: Video) -> "Marks":
+        """The marks in the pixels of this video, having checked that they lie on it."""
+        marks = replace(self, xy=self.to_pixels(self, video), to_pixels=None) if self.to_pixels else self
+        outside = marks.visible & ~inside(marks.xy, video.size, _EDGE_SLACK)
+        height, width = video.size
+        # Pose tools let a limb lie beyond the edge. In a table of one's own it suggests another video.
+        if outside.any() and (self.by is None or outside.sum() > marks.visible.sum() / 4):
+            problem = f"a visible point is outside the video, which is {width} wide and {height} high"
+            raise self.error(outside.argmax(), problem)
+        return replace(marks, visible=marks.visible & ~outside)
+
+    def dense(self, start: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`xy` (T, N, 2), `visible` and `labelled` (T, N) of `count` frames from `start`."""
+        own = self.select((self.frame >= start) & (self.frame < start + count))
+        shape, entries = (count, len(self.names)), (own.frame - start, own.track)
+        xy, visible, labelled = np.full((*shape, 2), np.nan), np.zeros(shape, bool), np.zeros(shape, bool)
+        xy[entries], visible[entries], labelled[entries] = own.xy, own.visible, True
+        return xy, visible, labelled
+
+    def annotated(self) -> AnnotatedVideo:
+        """With the annotated part of the video, from where strided queries stay on every fifth frame."""
+        if self.video is None:
+            raise self.not_found()
+        start, end = int(self.frame.min() // QUERY_STRIDE * QUERY_STRIDE), int(self.frame.max()) + 1
+        try:
+            with open_video(self.video) as video:
+                marks, frames = self.fitted(video), _held(video, start, end)
+        except BadVideo as error:
+            raise BadVideo(f"{redact(self.video)}: {error}") from None
+        # A table that counts from 0 and never names that frame may in truth count from 1.
+        in_doubt = self.lines is not None and self.file.first_frame == 0 and self.frame.min() > 0
+        advice = ". If your frames count from 1, pass --first-frame 1" if in_doubt else ""
+        if start + len(frames) < end:
+            raise self.error(self.frame.argmax(), f"the video ends before this frame{advice}")
+        if in_doubt and self.frame.min() == 1:
+            shown = redact(self.file.url)
+            say(f"{shown} starts at frame 1, which is read as the video's second frame{advice}.")
+        return AnnotatedVideo(self.name, frames, *marks.dense(start, len(frames)), by=self.by)
+
+
+def _held(video: Video, start: int, end: int) -> np.ndarray:
+    shape = (*video.size, 3)
+    if min(end - start, video.duration * video.fps) * np.prod(shape, dtype=float) > MAX_BYTES:
+        raise BadVideo(
+            f"the annotated frames take more than {MAX_BYTES >> 30} GiB. Cut it into shorter videos"
+        )
+    try:
+        return np.fromiter(
+            (image for _, image in video.sliced(start, end).frames()), np.dtype((np.uint8, shape))
+        )
+    except NoFrames:
+        return np.empty((0, *shape), np.uint8)

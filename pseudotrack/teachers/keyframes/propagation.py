@@ -1,0 +1,149 @@
+"""From keyframes to tracks: which stretches of the video are tracked, and from where."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudotrack.errors import UsageError
+from pseudotrack.teachers.base import checked_inputs
+from pseudotrack.teachers.keyframes.joining import joined
+from pseudotrack.teachers.protocol import Tracker, declared_info
+from pseudotrack.teachers.reverse import track_both_ways
+from pseudotrack.teachers.windows import WindowTracker, track_in_windows
+from pseudotrack.tracks import Size, Tracks, inside
+
+_WINDOW_FRAMES = 256
+_MAX_SPARE = 1.5  # a call covers at most this many times the frames of the longest stretch in it
+
+
+class Stretch(NamedTuple):
+    """A point's frames from one keyframe to the next, or between a keyframe and an end of the video."""
+
+    start: int
+    end: int  # included
+    point: int
+    keys: tuple[int, ...]  # those of `start` and `end` that are keyframes
+
+
+def propagate(
+    tracker: Tracker, frames: np.ndarray, keyframes: np.ndarray, hidden: np.ndarray | None = None
+) -> Tracks:
+    """Tracks through frames (T, H, W, 3) that pass through `keyframes` (T, N, 2), NaN where not marked.
+
+    `hidden` (T, N) says where a point is known not to be seen. `frames` may be a memory map.
+    """
+    frames, _ = checked_inputs(frames, np.empty((0, 3)))
+    keyframes, size = np.asarray(keyframes, np.float32), frames.shape[1:3]
+    if keyframes.ndim != 3 or keyframes.shape[::2] != (len(frames), 2):
+        raise UsageError(f"keyframes must be (T, N, 2) with T = {len(frames)}, not {keyframes.shape}.")
+    hidden = np.zeros(keyframes.shape[:2], bool) if hidden is None else np.asarray(hidden, bool)
+    if hidden.shape != keyframes.shape[:2]:
+        raise UsageError(f"hidden must be {keyframes.shape[:2]}, as keyframes is, not {hidden.shape}.")
+    for t, n in np.argwhere(~np.isnan(keyframes).all(-1) & ~hidden & ~inside(keyframes, size, 2.5)):
+        raise UsageError(
+            f"Point {n} in frame {t} (x={keyframes[t, n, 0]:g}, y={keyframes[t, n, 1]:g}) is not in the "
+            f"frames, which are {size[1]} wide and {size[0]} high."
+        )
+    return propagate_in_windows(
+        lambda numbers, queries: tracker.track(frames[numbers], queries),
+        keyframes,
+        hidden,
+        size,
+        min(_WINDOW_FRAMES, declared_info(tracker).max_frames or _WINDOW_FRAMES),
+        tracker.info.tracks_backwards,
+    )
+
+
+def propagate_in_windows(
+    track: WindowTracker, keyframes: np.ndarray, hidden: np.ndarray, size: Size, length: int, both_ways: bool
+) -> Tracks:
+    """The same from calls on at most `length` frames. With `both_ways`, `track` answers before a query."""
+    known = np.isfinite(keyframes).all(-1)
+    seen = known & ~hidden
+    certain = (seen | hidden).astype(np.float32)
+    result = Tracks(np.nan_to_num(keyframes, copy=True), seen * certain, certain, seen.copy(), known.copy())
+    for stretches in _calls(list(_stretches(seen))):
+        start, end = min(each.start for each in stretches), max(each.end for each in stretches)
+        keys = sorted({(t, each.point) for each in stretches for t in each.keys})
+        times, points = np.array(keys).T
+        xy = keyframes[times, points].clip(-0.5, np.array(size[::-1]) - 0.5)
+        queries = np.column_stack([times - start, xy]).astype(np.float32)
+        tracks = _tracked(track, np.arange(start, end + 1), queries, size, length, both_ways)
+        columns = {key: column for column, key in enumerate(keys)}
+        for each in stretches:
+            rows = np.s_[each.start - start : each.end - start + 1]
+            sides = [
+                _pinned(tracks[rows, [columns[t, each.point]]], t - each.start, keyframes[t, each.point])
+                for t in each.keys
+            ]
+            found = joined(sides[0], sides[1], size) if len(sides) == 2 else sides[0]
+            for name in ("xy", "visibility", "confidence", "visible", "valid"):
+                getattr(result, name)[each.start : each.end + 1, each.point] = getattr(found, name)[:, 0]
+    result.xy[known], result.valid[known], result.confidence[known] = keyframes[known], True, 1
+    result.visibility[seen], result.visible[seen] = 1, True
+    result.visibility[hidden], result.visible[hidden] = 0, False
+    return result
+
+
+def frames_to_track(keyframes: np.ndarray, hidden: np.ndarray) -> int:
+    """How many frames `propagate_in_windows` asks for, at the least."""
+    calls = _calls(list(_stretches(np.isfinite(keyframes).all(-1) & ~hidden)))
+    return sum(max(each.end for each in call) - min(each.start for each in call) + 1 for call in calls)
+
+
+def _stretches(seen: np.ndarray) -> Iterator[Stretch]:
+    """Those that have a frame without a mark."""
+    last = len(seen) - 1
+    for point, column in enumerate(seen.T):
+        keys = np.flatnonzero(column).tolist()
+        yield from (
+            Stretch(start, end, point, (start, end)) for start, end in pairwise(keys) if end > start + 1
+        )
+        if keys and keys[0] > 0:
+            yield Stretch(0, keys[0], point, (keys[0],))
+        if keys and keys[-1] < last:
+            yield Stretch(keys[-1], last, point, (keys[-1],))
+
+
+def _calls(stretches: list[Stretch]) -> list[list[Stretch]]:
+    """Stretches of like length and place share a call, so points marked on different frames cost little."""
+    by_length = defaultdict(list)
+    for each in sorted(stretches):
+        by_length[(each.end - each.start).bit_length() // 2].append(each)
+    calls: list[list[Stretch]] = []
+    for alike in by_length.values():
+        longest = 0
+        for each in alike:
+            span = each.end - each.start
+            if longest and each.end - calls[-1][0].start <= _MAX_SPARE * max(longest, span):
+                calls[-1].append(each)
+                longest = max(longest, span)
+            else:
+                calls.append([each])
+                longest = span
+    return sorted(calls)
+
+
+def _tracked(
+    track: WindowTracker, numbers: np.ndarray, queries: np.ndarray, size: Size, length: int, both_ways: bool
+) -> Tracks:
+    if len(numbers) > length:  # each direction has a sweep of its own
+        return track_in_windows(
+            lambda part, own: track(numbers[part], own), len(numbers), size, queries, length
+        )
+    if both_ways:
+        return track(numbers, queries)
+    return track_both_ways(
+        lambda part, own: track(numbers[part], own.astype(np.float32)), queries, len(numbers) - 1
+    )
+
+
+def _pinned(tracks: Tracks, row: int, xy: np.ndarray) -> Tracks:
+    """A user's own tracker may move a query in its own frame, or call it hidden there."""
+    tracks = replace(tracks, xyz=None, dynamic=None)
+    tracks.xy[row], tracks.valid[row], tracks.confidence[row] = xy, True, 1
+    return tracks
