@@ -1,6 +1,6 @@
 """Time our teachers, the student's step and the whole recipe beside the official code.
 
-    python -m benchmarks.official --cotracker CHECKOUT --tapnet CHECKOUT --cowtracker CHECKOUT
+    python -m benchmarks.official --cotracker DIR --tapnet DIR --alltracker DIR --cowtracker DIR
 
 Both sides get the same weights, input and threads. The official teachers run in float32, as in their recipe,
 and also under autocast where the hardware has a half format. docs/performance.md explains the columns.
@@ -8,18 +8,16 @@ and also under autocast where the hardware has a half format. docs/performance.m
 
 import argparse
 import sys
+import traceback
+from pathlib import Path
 from statistics import mean
 
-from benchmarks.official import cotracker, cowtracker, recipe, tapnet
-from benchmarks.official.contest import Outcome, hold
+from benchmarks.official import alltracker, cotracker, cowtracker, recipe, tapnet
+from benchmarks.official.contest import Official, Outcome, hold
 from benchmarks.training_step import OURS, step_cost
 from benchmarks.work import Work, add_work_options, chosen_works, multiply_rate, print_heading, print_row
 
-CHECKOUTS = {
-    "cotracker": (cotracker, ["cotracker3_offline", "cotracker3_online", "cotracker2"]),
-    "tapnet": (tapnet, ["tapir", "bootstapir"]),
-    "cowtracker": (cowtracker, ["cowtracker"]),
-}
+CHECKOUTS = {"cotracker": cotracker, "tapnet": tapnet, "alltracker": alltracker, "cowtracker": cowtracker}
 STEP = "step"
 
 
@@ -28,14 +26,11 @@ def report(name: str, work: Work, ours: float, as_in_the_recipe: float, best: fl
     print_row(name, work.frames, f"{ours:.3g}", *official, note)
 
 
-def report_teachers(checkouts: list[str], only: list[str] | None, work: Work) -> dict[str, Outcome]:
-    outcomes = {}
-    for module, names in map(CHECKOUTS.__getitem__, checkouts):
-        for name in (name for name in names if not only or name in only):
-            outcomes[name] = found = hold(module.contest(name, work), work)
-            note = f"{found.share:.0%} of the multiply rate, gap {found.gap:.0e} px"
-            report(f"`{name}`", work, found.ours, found.as_in_the_recipe, found.at_its_best, note)
-    return outcomes
+def report_teacher(name: str, official: Official, work: Work) -> Outcome:
+    found = hold(name, official, work)
+    note = f"{found.share:.0%} of the multiply rate, gap {found.gap:.0e} px"
+    report(f"`{name}`", work, found.ours, found.as_in_the_recipe, found.at_its_best, note)
+    return found
 
 
 def report_training(teachers: dict[str, Outcome], work: Work) -> None:
@@ -60,25 +55,43 @@ def report_training(teachers: dict[str, Outcome], work: Work) -> None:
     )
 
 
+def add_checkout_options(parser: argparse.ArgumentParser) -> None:
+    for checkout in CHECKOUTS:
+        parser.add_argument(f"--{checkout}", metavar="DIR", type=lambda path: str(Path(path).absolute()))
+
+
+def official_networks(options: argparse.Namespace) -> dict[str, Official]:
+    """Those of the checkouts that were given, which become importable."""
+    paths = {checkout: path for checkout in CHECKOUTS if (path := getattr(options, checkout))}
+    sys.path += paths.values()
+    return {name: each for checkout in paths for name, each in CHECKOUTS[checkout].NETWORKS.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for checkout in CHECKOUTS:
-        parser.add_argument(f"--{checkout}", metavar="CHECKOUT")
-    rows = [name for _, names in CHECKOUTS.values() for name in names]
-    parser.add_argument("--only", nargs="+", choices=[*rows, STEP])
+    add_checkout_options(parser)
+    rows = [*(name for module in CHECKOUTS.values() for name in module.NETWORKS), STEP]
+    parser.add_argument("--only", nargs="+", choices=rows, default=rows)
     add_work_options(parser, frames=[32, 64])
     options = parser.parse_args()
-    paths = {checkout: path for checkout in CHECKOUTS if (path := getattr(options, checkout))}
-    if not paths:
+    if not (networks := official_networks(options)):
         parser.error("give at least one official checkout")
-    sys.path += paths.values()
     works = chosen_works(options)
     print(f"Large matrices multiply at {multiply_rate(works[0].device, works[0].dtype) / 1e9:.0f} GFLOP/s.\n")
     print_heading("work", "frames", "ours, s", "official, as in its recipe", "official, at its best", "")
+    failed = []
     for work in works:
-        teachers = report_teachers(list(paths), options.only, work)
-        if options.cotracker and (not options.only or STEP in options.only):
+        teachers = {}
+        for name in (name for name in networks if name in options.only):
+            try:
+                teachers[name] = report_teacher(name, networks[name], work)
+            except Exception:  # the other rows are still wanted
+                traceback.print_exc()
+                failed.append(name)
+        if options.cotracker and STEP in options.only:
             report_training(teachers, work)
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -1,22 +1,35 @@
 """One teacher's work, done by both sides on the same weights and input."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.work import Work, multiply_rate, timed
-from pseudotrack.tracks import Tracks
+from pseudotrack.networks.precision import autocast
+from pseudotrack.teachers.base import working_size
+from tests.seeded import seeded_tensors
 
 
 @dataclass(frozen=True)
-class Contest:
-    """Both sides start from uint8 frames in the host's memory, and end there with tracks (T, N, 2)."""
+class Official:
+    """How to run an official network, and the options with which our tracker does the same work."""
 
-    ours: Callable[[], Tracks]
-    official: Callable[[], torch.Tensor]
+    build: Callable[[], nn.Module]
+    # From frames (T, H, W, 3) uint8 and queries (N, 3), both on the network's device, to tracks (T, N, 2).
+    track: Callable[[nn.Module, Tensor, Tensor], Tensor]
+    options: dict = field(default_factory=dict)
+    dense: bool = False  # it follows the pixels of frame 0
+    side_multiple: int = 1
+    has_float32_on_gpu: bool = True
+
+    def seeded(self, name: str, device: torch.device) -> nn.Module:
+        network = self.build()
+        network.load_state_dict(network.state_dict() | seeded_tensors(name), assign=True)
+        return network.to(device)
 
 
 @dataclass(frozen=True)
@@ -29,16 +42,32 @@ class Outcome:
 
 
 @torch.no_grad()
-def hold(contest: Contest, work: Work) -> Outcome:
+def hold(name: str, official: Official, work: Work) -> Outcome:
+    """Both sides start from uint8 frames in the host's memory, and end there with tracks."""
+    multiple = official.side_multiple
+    work = replace(work, size=working_size("native", work.scene.frames, multiple, multiple))
+    frames, queries = work.scene.frames, work.scene.queries
+    if official.dense:
+        queries = np.floor(queries.clip(0)) * np.float32([0, 1, 1])
+    network, tracker = official.seeded(name, work.device).eval(), work.tracker(name, **official.options)
+
+    def theirs(dtype: torch.dtype) -> Tensor:
+        inputs = (torch.from_numpy(each).to(work.device) for each in (frames, queries))
+        with autocast(work.device, dtype):
+            return official.track(network, *inputs).float().cpu()
+
+    first = torch.float32 if official.has_float32_on_gpu or work.device.type == "cpu" else work.dtype
     with FlopCounterMode(display=False) as counter:
-        plain, reference = timed(contest.official, work.device)
+        plain, reference = timed(lambda: theirs(first), work.device)
     if work.repeats > 1:  # on a GPU, counting takes longer than the work
-        plain, _ = replace(work, repeats=work.repeats - 1).fastest(contest.official)
-    best = plain
-    if work.dtype != torch.float32:
-        with torch.autocast(work.device.type, work.dtype):
-            best = min(best, work.fastest(contest.official)[0])
-    ours, tracks = work.fastest(contest.ours)
+        plain, _ = replace(work, repeats=work.repeats - 1).fastest(lambda: theirs(first))
+    best = plain if work.dtype == first else min(plain, work.fastest(lambda: theirs(work.dtype))[0])
+    ours, tracks = work.fastest(lambda: tracker.track(frames, queries))
     share = counter.get_total_flops() / ours / multiply_rate(work.device, work.dtype)
     gap = np.median(np.linalg.norm(tracks.xy - reference.numpy(), axis=-1)[tracks.valid])
     return Outcome(ours, plain, best, share, float(gap))
+
+
+def as_video(frames: Tensor) -> Tensor:
+    """(..., H, W, 3) uint8 -> (..., 3, H, W) float32."""
+    return frames.movedim(-1, -3).contiguous().float()

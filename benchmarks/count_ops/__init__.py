@@ -1,0 +1,1 @@
+"""The GPU work of each network, counted without a GPU."""
