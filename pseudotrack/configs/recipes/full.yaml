@@ -5,7 +5,7 @@ clips:
   width: 512
 queries:
   count: 768  # twice what a step sees, so that visits to a clip differ
-  key_frames: 2  # CoWTracker's cost follows the number of query frames
+  key_frames: 1  # so that each frame goes through CoWTracker once
 teachers:
   per_clip: 1
   pool: [cowtracker, cotracker3_offline, cotracker3_online, tapir]
