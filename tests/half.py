@@ -1,10 +1,18 @@
-"""The rounding of hardware that has a half format, on a CPU that lacks it."""
+"""A GPU's code paths and its rounding, on a CPU."""
+
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
 PRODUCTS = {F.linear, F.conv2d, F.conv_transpose2d, F.scaled_dot_product_attention, torch.Tensor.matmul}
+PRODUCTS |= {torch.Tensor.bmm, torch.baddbmm}
+
+
+def gpu_branches():
+    """Within this context our layers compute as they do on a GPU. For networks not frozen in float32."""
+    return mock.patch.object(torch.Tensor, "is_cpu", False)
 
 
 class NativeHalf(TorchFunctionMode):

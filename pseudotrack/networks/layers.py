@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # Numbers in a block's largest intermediate. On a CPU that stays in the cache; on a GPU it bounds memory.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 21, 1 << 28
 _GELU_SLOPE = -math.sqrt(8 / math.pi) / math.log(2)
+_WITHOUT_PLANS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def blockwise(function: Callable[..., Tensor], *batches: Tensor, item_size: int) -> Tensor:
@@ -86,13 +89,21 @@ class Mlp(nn.Module):
         return self.project(activation(self.expand(tokens)))
 
 
+def spare_columns(count: int, like: Tensor) -> int:
+    """The zeros to add to rows of `count` numbers: a GPU's fastest half products need multiples of 8."""
+    return 0 if like.is_cpu else -count % 8
+
+
 def linear_of_parts(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A linear layer on parts (..., C) joined. They are padded: a GPU's fast products need multiples of 8."""
-    spare = -weight.shape[1] % 8
-    if spare:
-        parts = [*parts, parts[0].new_zeros(()).expand(*parts[0].shape[:-1], spare)]
-        weight = F.pad(weight, (0, spare))
-    return F.linear(torch.cat(list(parts), -1) if len(parts) > 1 else parts[0], weight, bias)
+    """A linear layer on parts (..., C) joined, with its inputs and outputs padded where that pays."""
+    outputs, inputs = weight.shape
+    more_inputs, more_outputs = spare_columns(inputs, weight), spare_columns(outputs, weight)
+    if more_inputs:
+        parts = [*parts, parts[0].new_zeros(*parts[0].shape[:-1], more_inputs)]
+    if more_inputs or more_outputs:
+        weight = F.pad(weight, (0, more_inputs, 0, more_outputs))
+        bias = bias if bias is None else F.pad(bias, (0, more_outputs))
+    return F.linear(torch.cat(list(parts), -1) if len(parts) > 1 else parts[0], weight, bias)[..., :outputs]
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
@@ -100,9 +111,17 @@ def split_heads(tokens: Tensor, heads: int) -> Tensor:
     return tokens.unflatten(-1, (heads, -1)).transpose(-3, -2)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Fused attention on (B, heads, L, D) -> (B, L, heads * D). `mask` is true where attending is allowed."""
-    return F.scaled_dot_product_attention(queries, keys, values, mask).transpose(-3, -2).flatten(-2)
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None, few_shapes: bool = False
+) -> Tensor:
+    """Fused attention on (B, heads, L, D) -> (B, L, heads * D). `mask` is true where attending is allowed.
+
+    On recent GPUs PyTorch prefers cuDNN's kernel, which is the fastest but plans for half a second at each
+    new shape. So it is allowed only with `few_shapes`.
+    """
+    with nullcontext() if few_shapes or queries.is_cpu else sdpa_kernel(_WITHOUT_PLANS):
+        attended = F.scaled_dot_product_attention(queries, keys, values, mask)
+    return attended.transpose(-3, -2).flatten(-2)
 
 
 def resize_frames(frames: Tensor, size: tuple[int, int], antialias: bool = False) -> Tensor:

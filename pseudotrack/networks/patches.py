@@ -8,12 +8,13 @@ they get no gradient. A patch has K = 2 * radius + 1 rows and columns. Beyond th
 else it is zero.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from pseudotrack.networks.layers import concatenated, is_eager_on_cpu
 
 # Numbers gathered at a time. On a CPU they are multiplied while still in the cache.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 19, 1 << 28
@@ -57,13 +58,15 @@ class _Correlation(torch.autograd.Function):
         context: Any, maps: Tensor, templates: Tensor, rows: Tensor, inside: Tensor | None, fraction: Tensor
     ) -> Tensor:
         context.save_for_backward(maps, templates, rows, inside, fraction)
-        side = rows.shape[-1] - 1
-        result = maps.new_empty(*rows.shape[:2], side, side, templates.shape[1])
-        for block in _blocks(maps, rows):
+
+        def correlate(block: slice) -> Tensor:
             cells = _gather(maps, rows[block].flatten(1))
             products = (cells @ templates[block].mT).unflatten(1, rows.shape[1:])
-            result[block] = _blend(_masked(products, inside, block), fraction[block])
-        return result
+            return _blend(_masked(products, inside, block), fraction[block])
+
+        if len(blocks := _blocks(maps, rows)) == 1:
+            return correlate(blocks[0])
+        return concatenated(([correlate(block)] for block in blocks), len(rows))[0]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
@@ -75,14 +78,19 @@ class _Correlation(torch.autograd.Function):
             spread = _blend(F.pad(gradient[block], (0, 0, 1, 1, 1, 1)), 1 - fraction[block])
             to_products, some_rows = _masked(spread, inside, block).flatten(1, 3), rows[block].flatten(1)
             to_templates[block] = to_products.mT @ _gather(maps, some_rows)
-            to_cells = (to_products @ templates[block]).to(to_maps.dtype)
+            # On a GPU, PyTorch would send a product of inner size 1 to Triton, which needs a C compiler.
+            product = torch.mul if templates.shape[1] == 1 else torch.matmul
+            to_cells = product(to_products, templates[block]).to(to_maps.dtype)
             to_maps.flatten(0, -2).index_add_(0, some_rows.flatten(), to_cells.flatten(0, 1))
         return to_maps.to(maps.dtype), to_templates, None, None, None
 
 
-def _blocks(maps: Tensor, rows: Tensor) -> Iterator[slice]:
-    count = max(1, (_CPU_BLOCK if maps.is_cpu else _GPU_BLOCK) // (rows[0].numel() * maps.shape[-1]))
-    return (slice(start, start + count) for start in range(0, len(rows), count))
+def _blocks(maps: Tensor, rows: Tensor) -> list[slice]:
+    limit = _CPU_BLOCK if is_eager_on_cpu(maps) else _GPU_BLOCK
+    count = max(1, limit // (rows[0].numel() * maps.shape[-1]))
+    if len(rows) <= count:  # which a compiler can tell for all such sizes at once
+        return [slice(None)]
+    return [slice(start, start + count) for start in range(0, len(rows), count)]
 
 
 def _masked(cells: Tensor, inside: Tensor | None, block: slice = slice(None)) -> Tensor:

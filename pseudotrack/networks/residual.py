@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from pseudotrack.networks.checkpoints import NameTable
 from pseudotrack.networks.initial import normal
 from pseudotrack.networks.layers import Compilable, is_eager_on_cpu
-
-_EPSILON = 1e-5
+from pseudotrack.networks.norm import instance_norm
 
 # For a network that holds one as `encoder`.
 ENCODER_NAMES: NameTable = (
@@ -37,11 +36,11 @@ class ResidualEncoder(Compilable):
     def forward(self, images: Tensor) -> Tensor:
         """(F, 3, H, W) -> (F, H / stride, W / stride, C)."""
         size = images.shape[2] // self.stride, images.shape[3] // self.stride
-        maps, resized = _instance_norm(self.stem(images)).relu_(), []
+        maps, resized = _normalised(self.stem, images).relu_(), []
         for stage in self.stages:
             maps = stage(maps)
             resized.append(_resize(maps, size))
-        return self.project(_instance_norm(self.fuse(torch.cat(resized, 1))).relu_()).permute(0, 2, 3, 1)
+        return self.project(_normalised(self.fuse, torch.cat(resized, 1)).relu_()).permute(0, 2, 3, 1)
 
 
 class _Unit(nn.Module):
@@ -52,11 +51,11 @@ class _Unit(nn.Module):
         self.shortcut = _convolution(inputs, width, 1, stride) if stride > 1 else None
 
     def forward(self, maps: Tensor) -> Tensor:
-        branch = _instance_norm(self.first(maps)).relu_()
-        branch = _instance_norm(self.second(branch)).relu_()
+        branch = _normalised(self.first, maps).relu_()
+        branch = _normalised(self.second, branch).relu_()
         if self.shortcut is None:
             return maps + branch  # the official ReLU after this sum is idle: neither term is negative
-        return (_instance_norm(self.shortcut(maps)) + branch).relu_()
+        return (_normalised(self.shortcut, maps) + branch).relu_()
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
@@ -65,15 +64,13 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.
     return layer
 
 
-def _instance_norm(maps: Tensor) -> Tensor:
-    """PyTorch's own would first copy the maps out of the channels-last layout."""
+def _normalised(layer: nn.Conv2d, maps: Tensor) -> Tensor:
+    """The norm cancels the layer's bias, which a GPU would add in a pass of its own."""
     if is_eager_on_cpu(maps):
-        # Each frame is a batch of its own. A float32 scale keeps the statistics in float32.
-        scale = torch.ones(maps.shape[1])
-        frames = [F.batch_norm(one, None, None, scale, training=True, eps=_EPSILON) for one in maps.split(1)]
-        return frames[0] if len(frames) == 1 else torch.cat(frames)
-    variance, mean = torch.var_mean(maps, (2, 3), correction=0, keepdim=True)
-    return (maps - mean) * (variance + _EPSILON).rsqrt().to(maps.dtype)
+        return instance_norm(layer(maps))
+    assert layer.bias is not None
+    # It still gets its gradient of zero, for which distributed training waits.
+    return instance_norm(F.conv2d(maps, layer.weight, None, layer.stride, layer.padding), bias=0 * layer.bias)
 
 
 def _resize(maps: Tensor, size: tuple[int, int]) -> Tensor:

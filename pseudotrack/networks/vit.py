@@ -41,8 +41,9 @@ class Rotation:
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, width: int, qk_norm: bool) -> None:
+    def __init__(self, width: int, qk_norm: bool, few_shapes: bool = False) -> None:
         super().__init__()
+        self.few_shapes = few_shapes
         self.qkv = nn.Linear(width, 3 * width)
         self.q_norm = nn.LayerNorm(HEAD_WIDTH) if qk_norm else nn.Identity()
         self.k_norm = nn.LayerNorm(HEAD_WIDTH) if qk_norm else nn.Identity()
@@ -53,14 +54,22 @@ class SelfAttention(nn.Module):
         queries, keys = self.q_norm(queries), self.k_norm(keys)
         if rotation:
             queries, keys = rotation(queries), rotation(keys)
-        return self.output(attend(queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2)))
+        queries, keys, values = (each.transpose(1, 2) for each in (queries, keys, values))
+        return self.output(attend(queries, keys, values, few_shapes=self.few_shapes))
 
 
 class Block(Compilable):
-    def __init__(self, width: int, eps: float, layer_scale: bool = False, qk_norm: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        eps: float,
+        layer_scale: bool = False,
+        qk_norm: bool = False,
+        few_shapes: bool = False,
+    ) -> None:
         super().__init__()
         self.attention_norm = nn.LayerNorm(width, eps)
-        self.attention = SelfAttention(width, qk_norm)
+        self.attention = SelfAttention(width, qk_norm, few_shapes)
         self.attention_scale = nn.Parameter(torch.ones(width)) if layer_scale else None
         self.mlp_norm = nn.LayerNorm(width, eps)
         self.mlp = Mlp(width, 4 * width)

@@ -26,7 +26,7 @@ from pseudotrack.networks.cotracker.official import COTRACKER3_NAMES, CoTrackerN
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.cotracker.transformer import UpdateTransformer
 from pseudotrack.networks.initial import head, xavier
-from pseudotrack.networks.layers import Mlp
+from pseudotrack.networks.layers import Compilable, Mlp, is_eager_on_cpu, linear_of_parts, spare_columns
 from pseudotrack.networks.patches import correlate_patches, sample_patches
 from pseudotrack.networks.prediction import Estimate, Prediction, Window, at_queries
 
@@ -35,13 +35,40 @@ _MOTION = 4 * (1 + 2 * _OCTAVES)
 _CPU_TOKENS, _GPU_TOKENS = 512, 1 << 16  # correlated at a time
 
 
+class _Correlation(Mlp, Compilable):
+    """The correlation MLP. Its last layer comes folded into the embedding's `weight` and `bias`."""
+
+    def forward(  # type: ignore[override]
+        self, levels: list[Tensor], patches: Tensor, xy: Tensor, logits: Tensor, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        """The transformer's input (B, N, T, D)."""
+        state = torch.cat([logits, _motion_code(xy)], -1).to(weight.dtype)
+        first: Tensor = self.expand.weight
+        if spare := patches.shape[3] - PATCH:
+            first = F.pad(first.to(weight.dtype).unflatten(1, (PATCH, PATCH)), (0, spare)).flatten(1)
+
+        def tokens(patches: Tensor, xy: Tensor, state: Tensor) -> Tensor:
+            hidden = []
+            for level, (maps, templates) in enumerate(zip(levels, patches.unbind(2), strict=True)):
+                volume = correlate_patches(maps, _cells(xy, level), templates, RADIUS)
+                hidden.append(F.gelu(F.linear(volume.flatten(3), first, self.expand.bias)))
+            return linear_of_parts([*hidden, state], weight).add_(bias)
+
+        limit = _CPU_TOKENS if is_eager_on_cpu(xy) else _GPU_TOKENS
+        # In training, each block would cost a gradient as large as the maps.
+        if levels[0].requires_grad or xy[..., 0].numel() <= limit:
+            return tokens(patches, xy, state)
+        points = max(1, limit // xy[:, 0, :, 0].numel())
+        return torch.cat(list(map(tokens, *(part.split(points, 1) for part in (patches, xy, state)))), 1)
+
+
 class CoTracker3(CoTrackerNetwork):
     official_names = COTRACKER3_NAMES
 
     def __init__(self, config: CoTrackerConfig) -> None:
         super().__init__(config)
         self.encoder = Encoder(config, unit_length=True)
-        self.correlation = Mlp(PATCH**2, config.width, 2 * config.channels)
+        self.correlation = _Correlation(PATCH**2, config.width, 2 * config.channels)
         self.embedding = xavier(nn.Linear(2 + LEVELS * 2 * config.channels + _MOTION, config.width))
         self.transformer = UpdateTransformer(config)
         self.motion_head = head(config.width, 2)
@@ -54,11 +81,14 @@ class CoTracker3(CoTrackerNetwork):
         return {"time_emb": sinusoid_table(self.config.window, self.embedding.in_features)[None]} | tensors
 
     def query_features(self, levels: list[Tensor], frame: Tensor, xy: Tensor) -> Tensor:
-        """The patches (B, N, levels, 49, C) around pixels xy (B, N, 2) of the given frames (B, N)."""
+        """The patches (B, N, levels, 49, C) around pixels xy (B, N, 2) of the given frames (B, N).
+
+        On a GPU, zeros fill the 49 up to 56.
+        """
         patches = [
             sample_patches(maps, frame, _cells(xy, level), RADIUS) for level, maps in enumerate(levels)
         ]
-        return torch.stack(patches, 2).flatten(3, 4)
+        return F.pad(torch.stack(patches, 2).flatten(3, 4), (0, 0, 0, spare_columns(PATCH, xy)))
 
     def refine(
         self, levels: list[Tensor], patches: Tensor, estimate: Estimate, iterations: int
@@ -67,7 +97,7 @@ class CoTracker3(CoTrackerNetwork):
         estimates = []
         for _ in range(iterations):
             xy, logits = estimate.xy.detach(), estimate.logits
-            tokens = self.checkpointed(self._tokens, levels, patches, xy, logits, *folded)
+            tokens = self.checkpointed(self.correlation, levels, patches, xy, logits, *folded)
             tokens = self.transformer(tokens, run=self.checkpointed)
             estimate = Estimate(
                 xy + STRIDE * self.motion_head(tokens).float(), logits + self.visibility_head(tokens)
@@ -87,25 +117,6 @@ class CoTracker3(CoTrackerNetwork):
         constant = constant + F.pad(last.bias.repeat(LEVELS), (2, _MOTION))
         merged = torch.cat([for_hidden.flatten(1), for_logits, for_motion], 1)
         return merged.to(compute_dtype(self)), self.embedding(constant.to(weight.dtype))
-
-    def _tokens(
-        self, levels: list[Tensor], patches: Tensor, xy: Tensor, logits: Tensor, weight: Tensor, bias: Tensor
-    ) -> Tensor:
-        """The transformer's input (B, N, T, D)."""
-        state = torch.cat([logits, _motion_code(xy)], -1).to(weight.dtype)
-        # In training, each block would cost a gradient as large as the maps.
-        most = _CPU_TOKENS if xy.is_cpu else _GPU_TOKENS
-        points = xy.shape[1] if levels[0].requires_grad else max(1, most // xy[:, 0, :, 0].numel())
-        blocks = zip(*(part.split(points, 1) for part in (patches, xy, state)), strict=True)
-        return torch.cat([F.linear(self._evidence(levels, *block), weight).add_(bias) for block in blocks], 1)
-
-    def _evidence(self, levels: list[Tensor], patches: Tensor, xy: Tensor, state: Tensor) -> Tensor:
-        """The correlation MLP's hidden values at each level, followed by the state."""
-        hidden = []
-        for level, (maps, templates) in enumerate(zip(levels, patches.unbind(2), strict=True)):
-            volume = correlate_patches(maps, _cells(xy, level), templates, RADIUS)
-            hidden.append(F.gelu(self.correlation.expand(volume.flatten(3))))
-        return torch.cat([*hidden, state], -1)
 
 
 class CoTracker3Offline(CoTracker3):

@@ -42,11 +42,13 @@ class Aggregator(nn.Module):
         # On the axis of length 2, entry 0 is for the first frame and entry 1 for every other.
         self.camera_token = nn.Parameter(torch.zeros(1, 2, 1, width))
         self.register_token = nn.Parameter(torch.zeros(1, 2, _REGISTERS, width))
+        # Attention over the whole clip is most of the work, and has one shape for each length of a run.
         self.frame_blocks, self.global_blocks = (
             nn.ModuleList(
-                Block(width, eps=1e-5, layer_scale=True, qk_norm=True) for _ in range(tapped_pairs[-1] + 1)
+                Block(width, eps=1e-5, layer_scale=True, qk_norm=True, few_shapes=over_the_clip)
+                for _ in range(tapped_pairs[-1] + 1)
             )
-            for _ in range(2)
+            for over_the_clip in (False, True)
         )
 
     def forward(self, patches: Tensor, grid: tuple[int, int]) -> list[Tensor]:

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pseudotrack.networks.layers import Compilable, blockwise, tanh_gelu
+from pseudotrack.networks.norm import InstanceNorm
 
 FINE_WIDTH, COARSE_WIDTH = 128, 256
 
@@ -36,10 +37,9 @@ class _Block(Compilable):
     def __init__(self, inputs: int, width: int, stride: int = 1, projects: bool = False) -> None:
         super().__init__()
         self.strided = stride > 1
-        # A group per channel is instance normalisation, with a faster kernel for channels-last maps.
-        self.first_norm = nn.GroupNorm(inputs, inputs)
+        self.first_norm = InstanceNorm(inputs)
         self.first = nn.Conv2d(inputs, width, 3, stride, padding=0 if self.strided else 1, bias=False)
-        self.second_norm = nn.GroupNorm(width, width)
+        self.second_norm = InstanceNorm(width)
         self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.shortcut = nn.Conv2d(inputs, width, 1, stride, bias=False) if projects else None
 
@@ -50,7 +50,7 @@ class _Block(Compilable):
         return result.add_(self.shortcut(active) if self.shortcut else maps)
 
 
-class _ExtraBlock(nn.Module):
+class _ExtraBlock(Compilable):
     def __init__(self) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(COARSE_WIDTH)

@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from pseudotrack.networks.layers import blockwise
+from pseudotrack.networks.layers import Compilable, StaysFloat32, blockwise
 from pseudotrack.networks.tapir.backbone import pad_far_sides
 
 _HIDDEN = 16
 _PEAK_RADIUS = 5  # cells
 
 
-class Matcher(nn.Module):
+class Matcher(Compilable, StaysFloat32):
+    """It is a small share of the work, and rounding makes its arg-max jump across the frame."""
+
     def __init__(self, softmax_factor: float) -> None:
         super().__init__()
         self.softmax_factor = softmax_factor
