@@ -59,7 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=200)
     trials = parser.parse_args().trials
     print("videos  tracks   tie  gain")
-    for videos, tracks in [(1, 1), (1, 2), (1, 3), (1, 4), (1, 8), (1, 24), (2, 4), (5, 4)]:
+    for videos, tracks in [(1, 2), (1, 3), (1, 4), (1, 8), (1, 24), (2, 4), (5, 4)]:
         print(
             f"{videos:6}{tracks:8}", *(f"{coverage(videos, tracks, gain, trials):5.0%}" for gain in (0, 0.3))
         )

@@ -1,6 +1,6 @@
 """Is one tracker better than another? Paired differences, with an interval over videos or over tracks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,7 @@ _RESAMPLES = 10_000
 _T_QUANTILES = {np.inf: 1.960, 20: 2.086, 10: 2.228, 6: 2.447, 4: 2.776, 3: 3.182, 2: 4.303, 1: 12.706}
 
 VideoScores = Mapping[str, Mapping[str, float]]  # video -> figure -> value
-# video -> figure -> its value without each of the video's parts in turn; under `over`, what those parts are
-LeftOut = Mapping[str, Mapping[str, Any]]
+LeftOut = Mapping[str, Mapping[str, Sequence[float]]]  # the same, without each group of tracks in turn
 
 
 def against_the_first(
@@ -66,8 +65,7 @@ def compare(
                 ]
             )
             if np.isfinite(margin):
-                over = " and ".join(sorted({ours[video]["over"] for video in used}, reverse=True))
-                paired |= _interval(paired["difference"], margin) | {"over": over}
+                paired |= _interval(paired["difference"], margin) | {"over": "tracks"}
     return result
 
 
@@ -77,13 +75,11 @@ def has_interval(paired: Mapping[str, Any]) -> bool:
 
 def limits_of(change: Mapping[str, Any]) -> str | None:
     """A sentence for comparisons whose intervals are not over videos."""
-    over = {change[figure].get("over") for figure in COMPARED if figure in change} - {"videos", None}
-    if not over:
-        return None
-    return (
-        f"With under {FEWEST_VIDEOS} videos the intervals are over {max(over, key=len)}. "
-        "They speak only for these videos."
-    )
+    if any(change[figure].get("over") == "tracks" for figure in COMPARED if figure in change):
+        return (
+            f"With under {FEWEST_VIDEOS} videos, intervals are over tracks and speak only for these videos."
+        )
+    return None
 
 
 def paired_difference(differences: np.ndarray) -> dict[str, Any]:
@@ -91,7 +87,7 @@ def paired_difference(differences: np.ndarray) -> dict[str, Any]:
     differences = differences[np.isfinite(differences)]
     mean = float(differences.mean()) if len(differences) else np.nan
     margin = _margin(differences) if len(differences) >= FEWEST_VIDEOS else np.nan
-    return {"difference": mean, **_interval(mean, margin), "videos": len(differences), "over": "videos"}
+    return {"difference": mean, **_interval(mean, margin), "videos": len(differences)}
 
 
 def _interval(mean: float, margin: float) -> dict[str, Any]:
@@ -100,7 +96,7 @@ def _interval(mean: float, margin: float) -> dict[str, Any]:
 
 
 def _jackknife_margin(videos: list[np.ndarray]) -> float:
-    """Half the width of a t interval for the mean of videos, from their values without each part in turn."""
+    """Half the width of a t interval for the mean of videos, from their values without each group in turn."""
     videos = [values[np.isfinite(values)] for values in videos]
     freedom = np.array([len(values) - 1 for values in videos])
     if freedom.min() < 1:

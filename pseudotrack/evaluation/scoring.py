@@ -19,8 +19,7 @@ from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks, rescale
 
 _RIGHT_WITHIN = 4  # pixels at the scoring size
-_MIN_TRACKS, _MAX_GROUPS = 3, 30  # of tracks, over which a video's interval is taken
-_STRETCHES = 6  # of time, which stand in for too few tracks
+_MAX_GROUPS = 30  # of tracks, over which a video's interval is taken
 
 
 class Outcome(NamedTuple):
@@ -81,21 +80,14 @@ def score_video(
     return outcome_figures(_outcome(tracker, video, mode, one_at_a_time)[0])
 
 
-def left_out(outcome: Outcome, tracks: np.ndarray) -> dict[str, Any]:
-    """The figures without each group of tracks in turn, or each stretch of time. `tracks` is each query's."""
-    scored = outcome.scored
-    counted, frames = np.unique(tracks[scored.any(axis=0)]), np.flatnonzero(scored.any(axis=1))
-    if len(counted) >= _MIN_TRACKS:
-        groups = np.array_split(counted, min(len(counted), _MAX_GROUPS))
-        over, masks = "tracks", [np.isin(tracks, group) for group in groups]
-    else:
-        stretches = np.array_split(frames, _STRETCHES) if len(frames) >= _STRETCHES else []
-        over, masks = (
-            "stretches of time",
-            [np.isin(np.arange(len(scored)), each)[:, None] for each in stretches],
-        )
-    without = [outcome_figures(outcome._replace(scored=scored & ~mask)) for mask in masks]
-    return {"over": over, **{figure: [each[figure] for each in without] for figure in COMPARED}}
+def left_out(outcome: Outcome, tracks: np.ndarray) -> dict[str, list[float]]:
+    """The figures without each group of tracks in turn. `tracks` (Q,) is the one that each query lies on."""
+    counted = np.unique(tracks[outcome.scored.any(axis=0)])
+    groups = np.array_split(counted, np.clip(len(counted), 1, _MAX_GROUPS))
+    without = [
+        outcome_figures(outcome._replace(scored=outcome.scored & ~np.isin(tracks, each))) for each in groups
+    ]
+    return {figure: [each[figure] for each in without] for figure in COMPARED}
 
 
 def _outcome(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pseudotrack import storage
-from pseudotrack.evaluation.comparison import COMPARED, FEWEST_VIDEOS, compare, paired_difference
+from pseudotrack.evaluation.comparison import COMPARED, compare, has_interval, limits_of, paired_difference
 from pseudotrack.networks.student_file import check_intact
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.trainer import History, Task
@@ -84,7 +84,8 @@ def changes_between(start: Validation, end: Validation) -> dict[str, Any]:
             gains = [after[video]["returned"] - before[video]["returned"] for video in after]
             changes[kind] = {"returned": paired_difference(np.array(gains))}
         else:
-            changes[kind] = compare(after, before)
+            left_out = end[kind].get("left_out"), start[kind].get("left_out")
+            changes[kind] = compare(after, before, left_out=left_out if all(left_out) else None)
     return changes
 
 
@@ -115,7 +116,11 @@ def verdict(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
             "so the result holds the starting weights."
         )
     lines = [f"{title}: {_described(changes[kind])}." for kind, title in _TITLES.items() if kind in changes]
-    if any(0 < paired["videos"] < FEWEST_VIDEOS for each in changes.values() for paired in each.values()):
+    if limits := limits_of(changes.get("annotations", {})):
+        first += f" {limits}"
+    if any(
+        paired["videos"] and not has_interval(paired) for each in changes.values() for paired in each.values()
+    ):
         lines.append("A change without an interval was measured on too few videos to tell.")
     return "\n".join([first, *lines])
 
@@ -124,7 +129,7 @@ def _described(change: dict[str, Any]) -> str:
     parts = []
     for figure, paired in change.items():
         interval = " ({verdict}, 95% interval {low:+z.1f} to {high:+z.1f})"
-        form = " {difference:+z.1f}" + (interval if paired["videos"] >= FEWEST_VIDEOS else "")
+        form = " {difference:+z.1f}" + (interval if has_interval(paired) else "")
         if paired["videos"]:
             parts.append(_FIGURE_NAMES[figure] + form.format(**paired))
     return ", ".join(parts) or "no figure"

@@ -44,7 +44,9 @@ def on_annotations(tracker: Tracker, url: str) -> dict[str, Any]:
                 )
             yield video
 
-    return scores(tracker, hashed()) | {"sha256": digest.hexdigest()}
+    result = evaluate({"student": tracker}, hashed())
+    left_out = result["left_out"].get("student")
+    return result["trackers"]["student"] | {"sha256": digest.hexdigest(), "left_out": left_out}
 
 
 def on_scenes(tracker: Tracker, count: int, size: Size) -> dict[str, Any]:

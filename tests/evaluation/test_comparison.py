@@ -53,10 +53,9 @@ def test_a_clear_gain_on_one_video_is_a_win_for_that_video():
             )
 
     video, trackers = sliding(), {"still": Still(), "follows": load_tracker("lucas_kanade")}
-    for count, over in ((3, "tracks"), (1, "stretches of time")):
-        result = evaluate(
-            trackers, [replace(video, xy=video.xy[:, :count], visible=video.visible[:, :count])]
-        )
-        paired = result["comparisons"][0]["delta_avg"]
-        assert (paired["verdict"], paired["videos"], paired["over"]) == ("better", 1, over)
-        assert f"over {over}. They speak only for these videos" in summary(result)
+    result = evaluate(trackers, [video])
+    paired = result["comparisons"][0]["delta_avg"]
+    assert (paired["verdict"], paired["videos"], paired["over"]) == ("better", 1, "tracks")
+    assert "speak only for these videos" in summary(result)
+    one_track = replace(video, xy=video.xy[:, :1], visible=video.visible[:, :1])
+    assert "too few to tell" in summary(evaluate(trackers, [one_track]))
