@@ -24,14 +24,18 @@ from pseudotrack.tracks import rescale
 STILLS = "labeled-data"
 
 _SCORER = re.compile(r"_?(DLC|DeepCut)_")  # what follows a video's name in that of a network's output
-_HEADER = re.compile(r"""^["']?scorer["']?\s*([,;\t]).*[\r\n]+["']?(individuals|bodyparts)""", re.I | re.M)
+_COORDS = ("x", "y", "z", "likelihood")
+# The header's last row, which names the coords, or has x and y twice in a row with only a likelihood between.
+_COORDS_ROW = re.compile(
+    r"[\r\n]\W*?coords\W*?([,;\t])\W*x\b|\bx\W*?([,;\t])\W*y\W+(?:likelihood\W+)?x\W+y\b", re.IGNORECASE
+)
 _MIN_LIKELIHOOD = 0.6  # DeepLabCut's own default
 _COMPARED_STILLS, _PATCH_RADIUS = 3, 12
 _MAX_DIFFERENCE = 12  # grey levels around the marks, between a still and the frame that it was taken from
 
 
 def is_table(text: str) -> bool:
-    return _HEADER.search(text) is not None
+    return _COORDS_ROW.search(text) is not None
 
 
 def is_named_like_one(name: str) -> bool:
@@ -57,16 +61,21 @@ def label_files(project: str) -> list[str]:
 
 
 def parse_csv(text: str, file: AnnotationFile) -> list[Marks]:
-    header, name = _HEADER.search(text), storage.redact(file.url)
-    assert header is not None
-    delimiter, levels = header[1], 4 if header[2].lower() == "individuals" else 3
-    rows = [row for row in tables.rows(text, delimiter, name) if row[0] > text.count("\n", 0, header.start())]
-    if len(rows) < levels or not {"x", "y"} <= set(rows[levels - 1][1]):
-        raise file.error("it is DeepLabCut's CSV, but its header has no row of coords x and y")
-    width = len(rows[levels - 1][1])
+    found, name = _COORDS_ROW.search(text), storage.redact(file.url)
+    assert found is not None
+    delimiter = found[1] or found[2]
+    rows = list(tables.rows(text, delimiter, name))
+    last = next((n for n, (_, row) in enumerate(rows) if {"x", "y"} <= {cell.lower() for cell in row}), 0)
+    if last < 2:
+        raise file.error("it is like DeepLabCut's CSV, but lacks the rows scorer, bodyparts and coords")
+    levels = 4 if last > 2 and "individuals" in (cell.lower() for cell in rows[last - 2][1]) else 3
+    rows, width = rows[last + 1 - levels :], len(rows[last][1])
     cells = [(row + [""] * width)[:width] for _, row in rows]
-    first = next(place for place, coord in enumerate(cells[levels - 1]) if place and coord)
-    places = [place for place in range(first, width) if cells[levels - 1][place]]
+    coords = cells[levels - 1] = [cell.lower() for cell in cells[levels - 1]]
+    places = [place for place, coord in enumerate(coords) if coord in _COORDS]
+    first = places[0]
+    if not first:
+        raise file.error("it is like DeepLabCut's CSV, but does not begin with a column of stills or frames")
     columns = [tuple(tables.as_typed(row[place]) for row in cells[:levels]) for place in places]
     body = {
         " ".join(label[1:]): [row[n] for row in cells[levels:]]
