@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pseudotrack import storage
+from pseudotrack import run_layout, storage
 from pseudotrack.configs.loading import Config, load_recipe
 from pseudotrack.dataset.layout import holds_dataset
 from pseudotrack.pipeline.job import Videos, label
@@ -10,8 +10,6 @@ from pseudotrack.report.page import write_report
 from pseudotrack.student.outdated import finish_setting_aside, set_aside_if_outdated
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.student.train import check_training, train
-
-_DATASET, _STUDENT, _REPORT = "dataset", "student", "report.html"
 
 
 def run(videos: Videos, out: storage.Url, config: Config = None) -> dict[str, Any]:
@@ -21,9 +19,11 @@ def run(videos: Videos, out: storage.Url, config: Config = None) -> dict[str, An
     as `out/student-1`.
     """
     recipe = load_recipe(config)
-    dataset, student, report = (storage.join(out, name) for name in (_DATASET, _STUDENT, _REPORT))
+    dataset, student, report = (
+        storage.join(out, name) for name in (run_layout.DATASET, run_layout.STUDENT, run_layout.REPORT)
+    )
     if not holds_dataset(dataset):
-        storage.require_empty(out, but=[_DATASET])
+        storage.require_empty(out, but=[run_layout.DATASET])
     with RunFolder(student).locked():
         finish_setting_aside(student)
         check_training(student, recipe)  # now, rather than after hours of labelling

@@ -9,7 +9,7 @@ from pseudotrack.seeds import generator
 
 COMPARED = ("aj", "delta_avg", "oa")
 # Five videos all favour the same side of a true tie one time in 16, which no 95% interval may call a win.
-FEWEST_VIDEOS = 6
+MIN_VIDEOS = 6
 _RESAMPLES = 10_000
 
 # Student's t at 97.5%, by degrees of freedom. Between these it is nearly linear in their inverse.
@@ -55,7 +55,7 @@ def compare(
     for figure in figures:
         differences = np.array([scores[video][figure] - baseline[video][figure] for video in videos])
         result[figure] = paired = paired_difference(differences)
-        if left_out and 0 < paired["videos"] < FEWEST_VIDEOS:
+        if left_out and 0 < paired["videos"] < MIN_VIDEOS:
             ours, theirs = left_out
             used = [video for video, each in zip(videos, differences, strict=True) if np.isfinite(each)]
             margin = _jackknife_margin(
@@ -76,9 +76,7 @@ def has_interval(paired: Mapping[str, Any]) -> bool:
 def limits_of(change: Mapping[str, Any]) -> str | None:
     """A sentence for comparisons whose intervals are not over videos."""
     if any(change[figure].get("over") == "tracks" for figure in COMPARED if figure in change):
-        return (
-            f"With under {FEWEST_VIDEOS} videos, intervals are over tracks and speak only for these videos."
-        )
+        return f"With under {MIN_VIDEOS} videos, intervals are over tracks and speak only for these videos."
     return None
 
 
@@ -86,7 +84,7 @@ def paired_difference(differences: np.ndarray) -> dict[str, Any]:
     """The mean of per-video differences, its 95% interval (NaN on too few videos) and the verdict."""
     differences = differences[np.isfinite(differences)]
     mean = float(differences.mean()) if len(differences) else np.nan
-    margin = _margin(differences) if len(differences) >= FEWEST_VIDEOS else np.nan
+    margin = _margin(differences) if len(differences) >= MIN_VIDEOS else np.nan
     return {"difference": mean, **_interval(mean, margin), "videos": len(differences)}
 
 

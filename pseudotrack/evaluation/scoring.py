@@ -10,7 +10,7 @@ import numpy as np
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation import metrics
 from pseudotrack.evaluation.annotated import AnnotatedVideo
-from pseudotrack.evaluation.comparison import COMPARED, FEWEST_VIDEOS, VideoScores, against_the_first
+from pseudotrack.evaluation.comparison import COMPARED, MIN_VIDEOS, VideoScores, against_the_first
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.geometry import Geometry
 from pseudotrack.storage import Url
@@ -56,12 +56,12 @@ def evaluate(
         for name, tracker in trackers.items():
             outcome, tracks = _outcome(tracker, video, mode, one_at_a_time)
             scores[name][video.name] = outcome_figures(outcome)
-            if len(scores[name]) < FEWEST_VIDEOS:
+            if len(scores[name]) < MIN_VIDEOS:
                 parts[name][video.name] = left_out(outcome, tracks)
         labels_by |= {video.name: video.by} if video.by else {}
     if all(np.isnan(figures["oa"]) for figures in scores[baseline].values()):
         raise UsageError(f"Nothing to score: no track has a query in {mode} mode and another labelled frame.")
-    parts = parts if len(scores[baseline]) < FEWEST_VIDEOS else {}
+    parts = parts if len(scores[baseline]) < MIN_VIDEOS else {}
     return {
         "mode": mode,
         "protocol": "one_at_a_time" if one_at_a_time else "joint",

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pseudotrack.evaluation.comparison import FEWEST_VIDEOS, limits_of
+from pseudotrack.evaluation.comparison import MIN_VIDEOS, limits_of
 
 # Each figure's title, and what it means.
 _FIGURES = {
@@ -52,6 +52,6 @@ def _differences(comparison: dict[str, Any]) -> str:
         paired = comparison[figure]
         verdict = "{verdict} (95% interval {low:+z.1f} to {high:+z.1f})".format_map(paired)
         if math.isnan(paired["low"]):
-            verdict = f"too few to tell: that takes {FEWEST_VIDEOS} videos, or two tracks in each"
+            verdict = f"too few to tell: that takes {MIN_VIDEOS} videos, or two tracks in each"
         lines.append(f"  {_FIGURES[figure][0]:<10}{paired['difference']:+z6.1f}  {verdict}")
     return "\n".join(filter(None, [*lines, limits_of(comparison)]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pseudotrack.errors import BadVideo
 from pseudotrack.media.decoding import TOLERANCE, Decoded, clean_frames, deinterlaced
-from pseudotrack.media.demuxer import LONGEST_REORDERING, Demuxer, ever_earlier
+from pseudotrack.media.demuxer import MAX_REORDERING, Demuxer, ever_earlier
 from pseudotrack.media.numbering import Numbering, Times
 
 
@@ -82,7 +82,7 @@ class Container:
         if self._latest is None or self._latest.seconds > start + TOLERANCE:
             return False
         now = self._latest.seconds
-        is_near = (start - now) * self.fps < LONGEST_REORDERING
+        is_near = (start - now) * self.fps < MAX_REORDERING
         return is_near or not self._demuxer.has_key_frame_between(self._stamp_at(now), self._stamp_at(start))
 
     def _seek(self, start: float) -> None:

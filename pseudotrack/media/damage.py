@@ -12,7 +12,7 @@ Packets = Iterator[av.Packet | None]  # None stands where packets are missing or
 _HOLE = bytes(32)
 _HOLE_IN_DATA = re.compile(rb"\0{32}[^\0\1]")
 _TRANSPORT_PACKET_SIZES = 188, 192, 204
-_LONGEST_LOSS = 10  # seconds; a clock that leaps further belongs to another recording
+_MAX_LOSS = 10  # seconds; a clock that leaps further belongs to another recording
 
 
 def screened(packets: Packets, container: av.container.InputContainer) -> Packets:
@@ -52,7 +52,7 @@ def _is_join(run: list[av.Packet | None]) -> bool:
     for before, packet in pairwise(run):
         if not before or not packet or before.dts is None or packet.dts is None:
             return False
-        if 1.5 * (before.duration or 0) < packet.dts - before.dts < _LONGEST_LOSS / packet.time_base:
+        if 1.5 * (before.duration or 0) < packet.dts - before.dts < _MAX_LOSS / packet.time_base:
             return False  # frames are missing
         if packet.is_keyframe:
             return True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import av
 from av.video.frame import PictureType
 
-from pseudotrack.media.demuxer import LONGEST_REORDERING
+from pseudotrack.media.demuxer import MAX_REORDERING
 
 TOLERANCE = 1e-6  # seconds within which two times are the same
 
@@ -37,7 +37,7 @@ def clean_frames(
             yield None
         for frame in frames or ():
             held.append(frame)
-            while len(held) > (LONGEST_REORDERING if frame.pict_type == PictureType.B else 1):
+            while len(held) > (MAX_REORDERING if frame.pict_type == PictureType.B else 1):
                 yield held.popleft()
     last = _decode(decoder, None)
     yield from [None] if last is None else [*held, *last]

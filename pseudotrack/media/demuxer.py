@@ -13,9 +13,9 @@ from pseudotrack.media.damage import Packets, screened
 from pseudotrack.media.guarded_file import GuardedFile
 from pseudotrack.media.opening import open_stream
 
-LONGEST_REORDERING = 16  # frames
+MAX_REORDERING = 16  # frames
 _CLOCK_PROBES = 16
-_LONGEST_GOP = 12  # seconds; an index with a wider gap is more likely incomplete
+_MAX_GOP = 12  # seconds; an index with a wider gap is more likely incomplete
 
 
 class Demuxer:
@@ -34,7 +34,7 @@ class Demuxer:
         self.is_counted = not self._has_one_clock()
 
         decodable = dropwhile(lambda packet: not packet.is_keyframe, filter(None, self.packets()))
-        head = list(islice(decodable, LONGEST_REORDERING))
+        head = list(islice(decodable, MAX_REORDERING))
         self.is_empty = not head
         self.checksum = zlib.crc32(b"".join(map(bytes, head)), self._container.size or 0)
         # Some files stamp their packets in the order of decoding, whatever the order of display.
@@ -68,7 +68,7 @@ class Demuxer:
         if self.is_counted:
             return bisect_right(self._key_stamps, stamp) != bisect_right(self._key_stamps, later)
         here, there = map(self.stream.index_entries.search_timestamp, (stamp, later))
-        return here != there or (later - stamp) * self.tick > _LONGEST_GOP
+        return here != there or (later - stamp) * self.tick > _MAX_GOP
 
     def packets(self) -> Packets:
         """From the last jump or rewind on."""
@@ -151,7 +151,7 @@ class Demuxer:
                 stamps.append(stamp)
                 if packet.is_keyframe:
                     self._key_stamps.append(stamp)
-        return max(stamps) if self._key_stamps or len(stamps) > LONGEST_REORDERING else None
+        return max(stamps) if self._key_stamps or len(stamps) > MAX_REORDERING else None
 
 
 def _is_hidden(packet: av.Packet) -> bool:

@@ -10,7 +10,7 @@ import av
 import numpy as np
 
 from pseudotrack.media.damage import Packets
-from pseudotrack.media.demuxer import LONGEST_REORDERING, Demuxer, ever_earlier
+from pseudotrack.media.demuxer import MAX_REORDERING, Demuxer, ever_earlier
 
 Times = Iterator[float | None]  # seconds from the first frame; None stands for frames lost to damage
 
@@ -87,7 +87,7 @@ class Numbering:
         if key.dts not in self._index:
             return None
         # Frames that are shown before a key frame may be stored after it.
-        head = list(islice(packets, LONGEST_REORDERING + 1))
+        head = list(islice(packets, MAX_REORDERING + 1))
         leading = sum(self._seconds(packet) < self._seconds(key) for packet in filter(None, head))
         times = islice(self._times(chain(head, packets)), leading, None)
         return int(np.searchsorted(self._index, key.dts or 0)) + leading, times
@@ -130,6 +130,6 @@ def _in_order(times: Times) -> Times:
             waiting = []
         elif seconds >= 0:
             heapq.heappush(waiting, seconds)
-            if len(waiting) > LONGEST_REORDERING:
+            if len(waiting) > MAX_REORDERING:
                 yield heapq.heappop(waiting)
     yield from sorted(waiting)

@@ -20,8 +20,8 @@ from pseudotrack.report.markup import Content, number, quoted, section, table, t
 
 Status = Mapping[str, Any]
 
-_MOST_REASONS, _MOST_EXAMPLES = 20, 25
-_LONGEST_RECIPE = 50_000
+_MAX_REASONS, _MAX_EXAMPLES = 20, 25
+_MAX_RECIPE = 50_000
 
 
 def overview(status: Status) -> Element:
@@ -77,12 +77,12 @@ def skipped(status: Status) -> Element:
     for entry in status["skipped"]:
         by_cause[entry["reason"].partition(":")[0]].append(entry)  # what follows a colon is detail
     causes = sorted(by_cause.items(), key=lambda item: -len(item[1]))
-    parts = [_cause(cause, entries) for cause, entries in causes[:_MOST_REASONS]]
-    if others := [entry for _, entries in causes[_MOST_REASONS:] for entry in entries]:
+    parts = [_cause(cause, entries) for cause, entries in causes[:_MAX_REASONS]]
+    if others := [entry for _, entries in causes[_MAX_REASONS:] for entry in entries]:
         parts.append(_cause("other reasons", others))
     if status["drops"]:
         rows: list[list[Content]] = [
-            [quoted(why), f"{n:,}"] for why, n in islice(status["drops"].items(), _MOST_REASONS)
+            [quoted(why), f"{n:,}"] for why, n in islice(status["drops"].items(), _MAX_REASONS)
         ]
         parts += [tag("h3", "Clips dropped"), table(["Reason", "Clips"], rows, numeric=[1])]
     note = (
@@ -111,7 +111,7 @@ def stage_table(seconds: Mapping[str, float], done: Mapping[str, int], unit: str
 
 def recipe(dataset: Dataset) -> Element:
     text = yaml.safe_dump(public_form(dataset.description["recipe"]), sort_keys=False, allow_unicode=True)
-    details = tag("details.card", tag("summary", "All settings"), tag("pre", text[:_LONGEST_RECIPE]))
+    details = tag("details.card", tag("summary", "All settings"), tag("pre", text[:_MAX_RECIPE]))
     return section("recipe", "Recipe", "As stored in dataset.json.", details)
 
 
@@ -121,7 +121,7 @@ def _rows_of(dataset: Dataset, teacher: str) -> np.ndarray:
 
 
 def _cause(cause: str, entries: list[dict[str, str]]) -> Element:
-    rows = [[quoted(entry["source"]), quoted(entry["reason"])] for entry in entries[:_MOST_EXAMPLES]]
+    rows = [[quoted(entry["source"]), quoted(entry["reason"])] for entry in entries[:_MAX_EXAMPLES]]
     more = len(entries) - len(rows)
     return tag(
         "details.card",

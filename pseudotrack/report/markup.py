@@ -7,7 +7,7 @@ from pseudotrack.storage import redact
 
 Content = Element | str | None
 
-_LONGEST_TEXT = 240
+_MAX_TEXT = 240
 
 
 def tag(name: str, *children: Content, **attributes: object) -> Element:
@@ -28,8 +28,8 @@ def tag(name: str, *children: Content, **attributes: object) -> Element:
 
 def quoted(text: str) -> Element:
     """A name or a reason from outside: without credentials, of bounded length, and in its own direction."""
-    text, half = redact(text), _LONGEST_TEXT // 2
-    return tag("bdi", text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[-half:]}")
+    text, half = redact(text), _MAX_TEXT // 2
+    return tag("bdi", text if len(text) <= _MAX_TEXT else f"{text[:half]}…{text[-half:]}")
 
 
 def section(name: str, title: str, introduction: str, *children: Content) -> Element:

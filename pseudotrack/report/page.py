@@ -8,7 +8,7 @@ from string import Template
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
-from pseudotrack import storage
+from pseudotrack import run_layout, storage
 from pseudotrack.dataset.reader import open_dataset
 from pseudotrack.dataset.status import dataset_status
 from pseudotrack.errors import UsageError
@@ -46,8 +46,8 @@ def write_report(dataset: storage.Url, out: storage.Url, run: storage.Url | None
 
 def _run_beside(dataset: storage.Url) -> str | None:
     parent, _, name = storage.absolute(dataset).rpartition("/")
-    run = f"{parent}/student"
-    return run if name == "dataset" and storage.info(storage.join(run, "summary.json")) else None
+    run = f"{parent}/{run_layout.STUDENT}"
+    return run if name == run_layout.DATASET and storage.info(storage.join(run, run_layout.SUMMARY)) else None
 
 
 def _page(name: str, overview: Element, sections: list[Element]) -> bytes:

@@ -21,8 +21,8 @@ from pseudotrack.tracks import Size, Tracks, rescale
 # These hold a player under 0.9 MB, whatever the clip.
 _JPEG_BYTES = 520_000
 _POSITIONS = 16_000
-_MOST_FRAMES, _MOST_POINTS, _MOST_PANELS = 48, 160, 6
-_LONGEST_SIDE = 448
+_MAX_FRAMES, _MAX_POINTS, _MAX_PANELS = 48, 160, 6
+_MAX_SIDE = 448
 _CANVAS_SIDE = 720  # at least, so that dots are sharp on a small picture
 _SUBPIXELS = 8
 
@@ -35,9 +35,9 @@ def player(
     agreement: np.ndarray | None = None,
 ) -> Element:
     """A card with one panel for each set of tracks. `agreement` (panels, T, N) is 0 where disputed."""
-    shown = slice(None, None, math.ceil(len(sample.frames) / _MOST_FRAMES))
-    frames, panels = sample.frames[shown], dict(islice(panels.items(), _MOST_PANELS))
-    count = min(_MOST_POINTS, _POSITIONS // (len(frames) * len(panels)))
+    shown = slice(None, None, math.ceil(len(sample.frames) / _MAX_FRAMES))
+    frames, panels = sample.frames[shown], dict(islice(panels.items(), _MAX_PANELS))
+    count = min(_MAX_POINTS, _POSITIONS // (len(frames) * len(panels)))
     points = generator(0, "report", sample.key).permutation(len(queries))[:count]
     jpeg, size, columns = _sheet(frames)
     zoom = math.ceil(_CANVAS_SIDE / max(size))
@@ -79,7 +79,7 @@ def player(
 def _sheet(frames: np.ndarray) -> tuple[bytes, Size, int]:
     """The frames in rows as one JPEG, the size that they have in it, and its number of columns."""
     columns = math.ceil(math.sqrt(len(frames)))
-    factor = min(1, _LONGEST_SIDE / max(frames.shape[1:3]))
+    factor = min(1, _MAX_SIDE / max(frames.shape[1:3]))
     while True:
         height, width = (max(1, round(side * factor)) for side in frames.shape[1:3])
         sheet = np.zeros((math.ceil(len(frames) / columns), height, columns, width, 3), np.uint8)

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pyarrow.compute as pc
 
-from pseudotrack import storage
+from pseudotrack import run_layout, storage
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.shard import DamagedShard
 from pseudotrack.errors import UsageError
@@ -21,7 +21,7 @@ from pseudotrack.tracks import Tracks, VisibilityRule
 
 Summary = dict[str, Any]
 
-_MOST_CLIPS = 3
+_MAX_CLIPS = 3
 # By kind of validation: its name, the figure that is plotted, and what that figure is evidence of.
 _EVIDENCE = {
     "annotations": ("Your annotations", "delta_avg", "Accuracy on your footage"),
@@ -34,7 +34,7 @@ _FIGURES = {"aj": "AJ", "oa": "OA", "returned": "% returned"}
 
 def read_summary(run: storage.Url) -> Summary:
     try:
-        summary = json.loads(storage.read_bytes(storage.join(run, "summary.json")))
+        summary = json.loads(storage.read_bytes(storage.join(run, run_layout.SUMMARY)))
     except (OSError, ValueError):
         summary = None
     if not isinstance(summary, dict) or "validations" not in summary:
@@ -104,7 +104,7 @@ def _examples(run: storage.Url, summary: Summary, dataset: Dataset) -> list[Elem
     """Players for the clips on which validation kept its answers, as far as they are in this dataset."""
     start, end = (_answers(run, step) for step in (0, summary["chosen_step"]))
     cards = []
-    for key in [key for key in start if key in end][:_MOST_CLIPS]:
+    for key in [key for key in start if key in end][:_MAX_CLIPS]:
         row = pc.index(dataset.index["key"], key).as_py()
         try:
             sample = dataset.read(row) if row >= 0 else None
@@ -120,9 +120,7 @@ def _examples(run: storage.Url, summary: Summary, dataset: Dataset) -> list[Elem
 def _answers(run: storage.Url, step: int) -> dict[str, tuple[np.ndarray, Tracks]]:
     """By clip, the queries and the network's tracks at this step."""
     try:
-        arrays = np.load(
-            io.BytesIO(storage.read_bytes(storage.join(run, "examples", f"step-{step:06d}.npz")))
-        )
+        arrays = np.load(io.BytesIO(storage.read_bytes(run_layout.examples_url(run, step))))
     except FileNotFoundError:
         return {}
     return {

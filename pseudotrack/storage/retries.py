@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 PAUSES = (0.5, 1, 2, 4, 8, 15, 30)  # seconds
 _SILENT_SECONDS = 2
 # The clients of S3 and GCS retry too, for up to a minute at each of our tries.
-_LONGEST_SECONDS = 60
+_MAX_SECONDS = 60
 
 
 def retrying(url: Url, action: Callable[[], Result]) -> Result:
@@ -37,7 +37,7 @@ def retrying(url: Url, action: Callable[[], Result]) -> Result:
         if is_local(url):
             raise StorageError(message)
         waited = time.monotonic() - started
-        if tries == len(PAUSES) or (tries and waited > _LONGEST_SECONDS):
+        if tries == len(PAUSES) or (tries and waited > _MAX_SECONDS):
             break
         if waited > _SILENT_SECONDS and not warned:
             logging.getLogger(__name__).warning("%s Trying again.", message)

@@ -18,7 +18,7 @@ from typing import Any
 import filelock
 import torch
 
-from pseudotrack import storage
+from pseudotrack import run_layout, storage
 from pseudotrack.errors import PseudotrackError, UsageError
 
 _OWNER = "owner.json"
@@ -42,7 +42,7 @@ class RunFolder:
         return storage.join(self.url, "snapshots", f"step-{step:06d}.safetensors")
 
     def examples(self, step: int) -> str:
-        return storage.join(self.url, "examples", f"step-{step:06d}.npz")
+        return run_layout.examples_url(self.url, step)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

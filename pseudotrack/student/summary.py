@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pseudotrack import storage
+from pseudotrack import run_layout, storage
 from pseudotrack.evaluation.comparison import COMPARED, compare, has_interval, limits_of, paired_difference
 from pseudotrack.networks.student_file import check_intact
 from pseudotrack.student.run_folder import RunFolder
@@ -55,7 +55,7 @@ def conclude(history: History, folder: RunFolder, task: Task) -> None:
     }
     deliver(folder, chosen["step"])
     plain = json.loads(json.dumps(summary), parse_constant=lambda _: None)
-    folder.write(storage.join(folder.url, "summary.json"), json.dumps(plain, indent=1).encode())
+    folder.write(storage.join(folder.url, run_layout.SUMMARY), json.dumps(plain, indent=1).encode())
 
 
 def deliver(folder: RunFolder, step: int) -> None:
