@@ -46,6 +46,10 @@ class TeacherSettings:
         None, "Teachers drawn for each clip. By default all of the pool, up to 3.", least=1
     )
     cycle_error: bool = setting(False, "Also track back from the far end, and store by how much that misses.")
+    accept_changes: bool = setting(
+        False,
+        "Resume with teachers whose weights, code or licence have changed, under names such as `tiny@2`.",
+    )
 
     @property
     def drawn(self) -> int:
@@ -77,9 +81,7 @@ class ClusterSettings:
     address: str | None = setting(
         None, "A Ray cluster to join: `auto` or `HOST:PORT`. By default `RAY_ADDRESS`, or else this machine."
     )
-    actors: int | None = setting(
-        None, "Teacher actors. By default as many as the GPUs, or else the cores, hold.", least=1
-    )
+    actors: int | None = setting(None, "Teacher actors. Default: one per GPU, or one per core.", least=1)
     gpus_per_actor: float | None = setting(
         None,
         "GPUs for each actor; a fraction shares one. By default 1 where that pays.",

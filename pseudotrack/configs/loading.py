@@ -4,7 +4,6 @@ import difflib
 import io
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pseudotrack import storage
 from pseudotrack.configs.fields import check_limits, walk
+from pseudotrack.configs.public import public_form as public_form
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.errors import UsageError
 
@@ -45,17 +45,6 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [
         f"{key}: {before[key]} -> {after[key]}" for key in after if before.get(key, after[key]) != after[key]
     ]
-
-
-def public_form(value: Any) -> Any:
-    """A recipe, or a part of one, as plain data that is safe to store: its URLs hold no credentials."""
-    if hasattr(value, "__dataclass_fields__"):
-        value = asdict(value)
-    if isinstance(value, Mapping):
-        return {key: public_form(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [public_form(item) for item in value]
-    return storage.redact(value) if isinstance(value, str | os.PathLike) else value
 
 
 def parse_value(key: str, text: str) -> Any:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -10,20 +11,26 @@ import pyarrow as pa
 from pseudotrack import storage
 from pseudotrack.dataset import layout
 from pseudotrack.dataset.index import parquet_bytes, read_parquet
-from pseudotrack.errors import PseudotrackError
 
+# A video with this reason is planned again as soon as a call names it.
+WITHDRAWN = "replaced, or no longer among the inputs, when its turn came"
+ALREADY_DONE = "duplicate: already labelled as"
+LOST = "?"  # the version in an entry that was made again from its unit's record
+
+_TEXT = pa.string()
 _SCHEMA = pa.schema(
-    {"source": pa.string(), "version": pa.string(), "unit": pa.int64(), "reason": pa.string()}
+    {"source": _TEXT, "version": _TEXT, "unit": pa.int64(), "reason": _TEXT, "identity": _TEXT}
 )
 
 
 class Entry(NamedTuple):
-    """A video in a unit, or an input that was left out for `reason` and has neither version nor unit."""
+    """A video in a unit, or an input that was left out for `reason`."""
 
     source: str
     version: str | None
     unit: int | None
     reason: str | None = None
+    identity: str | None = None  # of a duplicate
 
 
 @dataclass(frozen=True)
@@ -52,15 +59,19 @@ class Plan:
 
 
 def read_plan(url: str) -> Plan:
+    """Without any file that is lost or damaged: `integrity` finds what that leaves unplanned."""
     numbers = list(layout.numbered_files(url, layout.PLANS, ".parquet"))
     entries: list[Entry] = []
-    for number in range(max(numbers, default=-1) + 1):
+    for number in numbers:
         try:
             table = read_parquet(_file(url, number))
+        except PermissionError:
+            raise
         except (OSError, ValueError):
-            raise PseudotrackError(f"{storage.redact(_file(url, number))} is damaged or missing.") from None
-        entries += map(Entry._make, zip(*(table[name].to_pylist() for name in _SCHEMA.names), strict=True))
-    return Plan(len(numbers), entries)
+            continue
+        columns = (table[name].to_pylist() for name in _SCHEMA.names if name in table.column_names)
+        entries += starmap(Entry, zip(*columns, strict=True))
+    return Plan(max(numbers, default=-1) + 1, entries)
 
 
 def extend_plan(url: str, plan: Plan, entries: Sequence[Entry]) -> Plan | None:

@@ -1,6 +1,7 @@
 """What is committed. The records are the truth; `summaries.json` only saves reading them one by one."""
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.dataset import layout
+from pseudotrack.dataset.shard import video_name
 
 Records = dict[int, dict[str, Any]]
 
@@ -39,11 +41,24 @@ def read_summaries(url: str) -> Records:
     except (FileNotFoundError, ValueError):
         saved = {}
     summaries = {unit: saved[str(unit)] for unit in stamps if str(unit) in saved}
-    summaries = {unit: summary for unit, summary in summaries.items() if summary["stamp"] == stamps[unit]}
+    summaries = {
+        unit: summary
+        for unit, summary in summaries.items()
+        if summary["stamp"] == stamps[unit] and "members" in summary
+    }
     for unit, record in read_records(url, stamps.keys() - summaries.keys()):
-        del record["rows"], record["fingerprints"]
-        summaries[unit] = {**record, "stamp": stamps[unit]}
+        summaries[unit] = {**record, "stamp": stamps[unit], "members": checksum(members(record))}
+        del summaries[unit]["rows"], summaries[unit]["fingerprints"]
     return dict(sorted(summaries.items()))
+
+
+def members(record: dict[str, Any]) -> set[str]:
+    """The names of all the videos that the unit had."""
+    return {*record["fingerprints"], *record["skipped"], *map(video_name, record["rows"])}
+
+
+def checksum(names: Iterable[str]) -> int:
+    return zlib.crc32("\0".join(sorted(names)).encode())
 
 
 def save_summaries(url: str, summaries: Records) -> None:

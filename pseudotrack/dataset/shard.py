@@ -12,6 +12,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from pseudotrack import storage
+from pseudotrack.dataset import layout
 from pseudotrack.errors import PseudotrackError
 
 _FINDINGS = ("skipped", "drops", "fingerprints")
@@ -36,7 +38,7 @@ class UnitContent:
     clips: list[EncodedClip] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # source -> reason
     drops: dict[str, int] = field(default_factory=dict)  # reason -> clips
-    fingerprints: dict[str, str | None] = field(default_factory=dict)  # of the labelled sources
+    fingerprints: dict[str, str | None] = field(default_factory=dict)  # each done video's identity
     # Times are not in the tar, which is repeatable.
     seconds: dict[str, float] = field(default_factory=dict)  # of work, by stage
     pace: dict[str, float] = field(default_factory=dict)  # of the actor's time, by what it was waiting for
@@ -46,6 +48,48 @@ class UnitContent:
         self.fingerprints |= video.fingerprints
         self.drops = dict(Counter(self.drops) + Counter(video.drops))
         self.seconds = dict(Counter(self.seconds) + Counter(video.seconds))
+
+    def leave_out(self, reasons: dict[str, str]) -> None:
+        self.clips = [clip for clip in self.clips if video_name(clip.row) not in reasons]
+        self.fingerprints = {name: mark for name, mark in self.fingerprints.items() if name not in reasons}
+        self.skipped |= reasons
+
+
+def video_name(row: dict[str, Any]) -> str:
+    """What the plan calls a clip's video. That is its `source`, unless it is a part of that file."""
+    return row.get("video", row["source"])
+
+
+class ShardFormat:
+    """Where a unit's file lies, and how it is written and read. This one is a dataset's tar."""
+
+    folder, suffix = layout.SHARDS, ".tar"
+
+    def name(self, unit: int) -> str:
+        return f"{self.folder}/{unit:06d}{self.suffix}"
+
+    def stamps(self, url: str) -> dict[int, str]:
+        return layout.numbered_files(url, self.folder, self.suffix)
+
+    def write(self, url: str, content: UnitContent, create_only: bool) -> dict[str, Any] | None:
+        """The unit's record, or None if a file was in the way. A unit without clips has no file."""
+        tar, file = pack(content) if content.clips else b"", storage.join(url, self.name(content.unit))
+        if tar and not create_only:
+            storage.write_bytes(file, tar)
+        elif tar and not storage.publish(file, tar):
+            return None
+        return record_of(content, tar)
+
+    def read(self, url: str, unit: int) -> UnitContent:
+        """Raises `DamagedShard` unless the file agrees with the manifest inside it."""
+        return unpack(storage.read_bytes(storage.join(url, self.name(unit))), unit)
+
+    def record(self, url: str, content: UnitContent) -> dict[str, Any]:
+        """Of what `read` gave."""
+        return record_of(content, pack(content))
+
+
+TARS = ShardFormat()
 
 
 def pack(content: UnitContent) -> bytes:

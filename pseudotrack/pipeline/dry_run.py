@@ -5,14 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from pseudotrack import storage
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.errors import PseudotrackError
 from pseudotrack.pipeline.failures import VideoFailed, read_or_fail
 from pseudotrack.pipeline.inference import Teachers
 from pseudotrack.pipeline.plan import Unit
 from pseudotrack.pipeline.source import Source
-from pseudotrack.pipeline.worker import Task
+from pseudotrack.pipeline.task import Task
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.pool import CheckedTeacher
 
@@ -20,7 +19,7 @@ _MAX_VIDEOS = 16
 _MAX_SECONDS = 20
 
 
-def dry_run(task: Task, units: Sequence[Unit], teachers: Sequence[CheckedTeacher]) -> dict[str, Any]:
+def estimate(task: Task, units: Sequence[Unit], teachers: Sequence[CheckedTeacher]) -> dict[str, Any]:
     """What the pending units will give and cost. The plan is shuffled, so its head is a fair sample."""
     sources = [source for unit in units for source in unit.sources]
     loaded = Teachers({teacher.name: teacher.load() for teacher in teachers})
@@ -54,10 +53,10 @@ def _process(task: Task, source: Source, teachers: Teachers) -> UnitContent:
         return task.process(source, read_or_fail, teachers)
     except VideoFailed as failure:
         if not failure.suspect:
-            return UnitContent(0, skipped={source.name: storage.redact(failure.reason)})
+            return UnitContent(0, skipped={source.name: task.reason(failure, source)})
         if failure.traceback:
-            say(failure.traceback)
-        raise PseudotrackError(storage.redact(f"{source.name}: {failure.reason}")) from failure.__cause__
+            say(task.without_secrets(failure.traceback))
+        raise PseudotrackError(f"{source.name}: {task.reason(failure, source)}") from failure.__cause__
 
 
 def _gpu_seconds(contents: list[UnitContent], teachers: Sequence[CheckedTeacher]) -> float | None:

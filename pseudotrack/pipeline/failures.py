@@ -9,8 +9,6 @@ from pseudotrack import storage
 from pseudotrack.errors import BadVideo, StorageError
 from pseudotrack.pipeline.source import Source
 
-_MAX_MESSAGE_LENGTH = 300
-
 
 @dataclass(eq=False)
 class VideoFailed(Exception):
@@ -27,7 +25,7 @@ class VideoFailed(Exception):
     @classmethod
     def unexpected(cls, what: str, error: Exception) -> "VideoFailed":
         name, place = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
-        message = " ".join(storage.redact(str(error)).split())[:_MAX_MESSAGE_LENGTH]
+        message = " ".join(storage.redact(str(error)).split())
         return cls(
             f"{what} failed: {name}: {message}",
             kind=f"{name} at {place.filename}:{place.lineno}",
@@ -50,6 +48,8 @@ def read_or_fail(read: Callable[..., Any], source: Source, *arguments: Any) -> A
 def _out_of_reach(source: Source) -> bool:
     """A lost mount or a changed permission takes every video away at once, and is no fault of this one."""
     try:
-        return storage.info(source.url) is None and bool(source.version)  # with a version, it was there
+        folder, _, name = source.url.rpartition("/")
+        place = folder if source.version.is_sequence and "*" in name else source.url
+        return storage.info(place) is None and bool(source.version.size)  # so it was there
     except PermissionError:
         return True

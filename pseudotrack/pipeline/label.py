@@ -1,20 +1,20 @@
 """Labelling one video: cut its clips, ask their teachers, encode. It can be debugged without Ray."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pseudotrack.dataset.commit import commit
+from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.encoding import encode_sample
+from pseudotrack.dataset.keys import clip_identity
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.dataset.shard import UnitContent
-from pseudotrack.pipeline.changes import fingerprint
-from pseudotrack.pipeline.clips.keys import clip_identity
+from pseudotrack.pipeline.identity import Identity, identify, unchanged
 from pseudotrack.pipeline.inference import Teachers, checked_tracks
-from pseudotrack.pipeline.prepare import prepare_video
+from pseudotrack.pipeline.prepare import Prepared, prepare_video
 from pseudotrack.pipeline.source import Source
-from pseudotrack.pipeline.worker import Reader, Task
+from pseudotrack.pipeline.task import Reader, Task
 from pseudotrack.progress import timing
 from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.teachers.pool import draw_teachers
@@ -26,8 +26,8 @@ from pseudotrack.tracks import Tracks
 class Labelling(Task):
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
         recipe, settings = self.recipe, self.recipe.teachers
-        prepared = read(prepare_video, source, recipe)
-        pool, seconds = settings.parsed_pool(), Counter(prepared.seconds)
+        prepared, identity = read(_prepare, source, recipe)
+        pool, seconds = settings.parsed_pool(), defaultdict(float, prepared.seconds)
         asked = [
             {
                 name: teachers.submit(name, _labels, sample, settings.cycle_error)
@@ -39,16 +39,21 @@ class Labelling(Task):
         for sample, futures in zip(prepared.samples, asked, strict=True):
             labels, errors = {}, {}
             for name, future in futures.items():
-                (labels[name], errors[name]), spent = future.result()
-                seconds[f"track {name}"] += spent
+                stored = self.stored_names.get(name, name)
+                (labels[stored], errors[stored]), spent = future.result()
+                seconds[f"track {stored}"] += spent
             labelled = replace(sample, labels=labels, cycle_errors=errors if settings.cycle_error else {})
             with timing(seconds, "encode"):
                 clips.append(encode_sample(labelled, recipe))
-        fingerprints = {source.name: fingerprint(source)}
+        fingerprints: dict[str, str | None] = {source.name: str(identity)}
         return UnitContent(0, clips, {}, dict(prepared.drops), fingerprints, dict(seconds))
 
-    def commit(self, content: UnitContent) -> None:
-        commit(self.url, content)
+
+def _prepare(source: Source, recipe: Recipe) -> tuple[Prepared, Identity]:
+    with unchanged(source) as snapshot:
+        prepared = prepare_video(source, recipe)
+        with timing(prepared.seconds, "hash"):
+            return prepared, identify(source, snapshot)
 
 
 def _labels(teacher: Tracker, sample: Sample, track_back: bool) -> tuple[Tracks, np.ndarray | None]:

@@ -2,10 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pseudotrack.configs.clips import ClipSettings
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.errors import BadVideo, UsageError
@@ -58,11 +61,16 @@ def check_settings(recipe: Recipe) -> None:
             raise UsageError(f"queries.mask is a {error}.") from None
 
 
+@contextmanager
+def open_source(source: Source, clips: ClipSettings) -> Iterator[Video]:
+    with open_video(source.url, source.offset, source.size, clips.image_fps, clips.channel) as video:
+        yield video
+
+
 def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     """Raises `BadVideo` with the reason if the video gives no clip, and `StorageError` if the store fails."""
     started = time.perf_counter()
-    clips = recipe.clips
-    with open_video(source.url, source.offset, source.size, clips.image_fps, clips.channel) as video:
+    with open_source(source, recipe.clips) as video:
         cutter = Cutter(video, source, recipe)
         prepared = Prepared(*cutter.cut(), cutter.seconds)
         if source.geometry:

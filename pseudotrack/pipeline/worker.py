@@ -2,44 +2,23 @@
 
 import os
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import cv2
 
-from pseudotrack import storage
-from pseudotrack.configs.recipe import Recipe
-from pseudotrack.dataset.commit import is_committed
+from pseudotrack.dataset.commit import commit, is_committed
+from pseudotrack.dataset.plans import WITHDRAWN
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.pipeline.deadline import deadline
 from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.pipeline.inference import GpuLost, Teachers
 from pseudotrack.pipeline.pace import Pace
-from pseudotrack.pipeline.plan import WITHDRAWN, Unit
-from pseudotrack.pipeline.source import Source
+from pseudotrack.pipeline.plan import Unit
+from pseudotrack.pipeline.task import Reader, Task
 from pseudotrack.teachers.pool import CheckedTeacher
-
-# As `read_or_fail`, but perhaps in another process, so that a decoder's crash costs no teacher.
-Reader = Callable[..., Any]
-
-
-@dataclass(frozen=True)
-class Task(ABC):
-    """What a job makes of each video, and where it goes. Every worker gets a copy."""
-
-    title: ClassVar[str] = "Labelling"
-    url: str
-    recipe: Recipe
-
-    @abstractmethod
-    def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
-        """All that one video adds to its unit. Raises `VideoFailed`."""
-
-    @abstractmethod
-    def commit(self, content: UnitContent) -> None: ...
 
 
 @dataclass
@@ -78,11 +57,13 @@ class Worker:
             try:
                 content.add(future.result())
             except VideoFailed as failure:
-                content.skipped[source.name] = reason = storage.redact(failure.reason)
+                content.skipped[source.name] = reason = self._task.reason(failure, source)
                 if failure.suspect and source.name not in unit.retried:
                     report.suspects.append(reason)
                 if failure.traceback:
-                    report.tracebacks[failure.kind] = f"{source.name}: {reason}\n{failure.traceback}"
+                    report.tracebacks[failure.kind] = self._task.without_secrets(
+                        f"{source.name}: {reason}\n{failure.traceback}"
+                    )
             except BaseException:  # the unit will be handed out again, if at all
                 for each in futures:
                     each.cancel()
@@ -95,7 +76,7 @@ class Worker:
 
     def commit(self, unit: int) -> None:
         with self._pace.during("upload"):
-            self._task.commit(self._held.pop(unit))
+            commit(self._task.url, self._held.pop(unit), self._task.shards)
 
     def _start(self, unit: Unit, read: Reader, reader_count: int) -> list[Future[UnitContent]]:
         process = self._pace.during("encoding")(self._task.process)

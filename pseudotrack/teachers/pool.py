@@ -1,5 +1,8 @@
 """The recipe's teachers: checked once before a job, loaded once per worker, drawn at random per clip."""
 
+import ast
+import hashlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,6 +14,7 @@ from pseudotrack.configs.labelling import Teacher, TeacherSettings
 from pseudotrack.errors import UsageError
 from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
+from pseudotrack.teachers.consensus import verifier
 from pseudotrack.teachers.consensus.fusion import Consensus
 from pseudotrack.teachers.protocol import Tracker, declared_info
 from pseudotrack.teachers.registry import load_tracker, resolve
@@ -18,6 +22,7 @@ from pseudotrack.teachers.weights import fetch_weights, file_sha256
 from pseudotrack.tracks import TrackerInfo
 
 _SMALL_NETWORK_BYTES = 10 << 20
+_NOT_USERS = ("pseudotrack", "torch")
 _LIGHT = ("flow_warp", "lucas_kanade", "tiny")
 
 
@@ -40,6 +45,8 @@ class CheckedTeacher:
     weights_sha256: str | None
     gpu_gain: GpuGain
     needs_geometry: bool
+    other_hashes: dict[str, str]  # of a user's own code, or of what a consensus is made of
+    is_bundled: bool  # all its code and weights come with pseudotrack, so only a release changes them
 
     @property
     def light(self) -> bool:
@@ -94,17 +101,48 @@ def _check(teacher: Teacher) -> CheckedTeacher:
         weights_sha256=file_sha256(weights) if weights else None,
         gpu_gain=_gpu_gain(teacher, tracker, weights),
         needs_geometry=declared_info(tracker).needs_geometry,
+        other_hashes=_other_hashes(tracker),
+        is_bundled=_is_bundled(tracker, weights),
     )
+
+
+def _weights_of(member: Tracker, entry: Teacher) -> Path | None:
+    return getattr(member, "weights_path", None) or (fetch_weights(entry.weights) if entry.weights else None)
+
+
+def _members(tracker: Tracker) -> list[tuple[Teacher, Tracker, Path | None]]:
+    pairs = zip(tracker.pool, tracker.members, strict=True) if isinstance(tracker, Consensus) else ()
+    return [(entry, member, _weights_of(member, entry)) for entry, member in pairs]
+
+
+def _other_hashes(tracker: Tracker) -> dict[str, str]:
+    inside = [(path and file_sha256(path), _other_hashes(member)) for _, member, path in _members(tracker)]
+    parts = {
+        "members_sha256": inside and [file_sha256(verifier.WEIGHTS), *inside],
+        # Parsed, so that comments and layout do not count.
+        "code_sha256": [ast.unparse(ast.parse(file.read_bytes())) for file in _users_files(tracker)],
+    }
+    return {name: hashlib.sha256(ascii(part).encode()).hexdigest() for name, part in parts.items() if part}
+
+
+def _users_files(tracker: Tracker) -> list[Path]:
+    """Those that define its class and the class's bases, except for pseudotrack's, Python's and torch's."""
+    names = dict.fromkeys(base.__module__ for base in type(tracker).__mro__)
+    own = [name for name in names if name.partition(".")[0] not in {*sys.stdlib_module_names, *_NOT_USERS}]
+    files = (getattr(sys.modules.get(name), "__file__", None) or "" for name in own)
+    return [Path(file) for file in files if file.endswith(".py")]
+
+
+def _is_bundled(tracker: Tracker, weights: Path | None) -> bool:
+    ours = not _users_files(tracker) and (not weights or weights.is_relative_to(Path(__file__).parents[1]))
+    return ours and all(_is_bundled(member, path) for _, member, path in _members(tracker))
 
 
 def _gpu_gain(teacher: Teacher, tracker: Tracker, weights: Path | None) -> GpuGain:
     if teacher.options.get("device") == "cpu":
         return GpuGain.NONE
-    if isinstance(tracker, Consensus):
-        members = zip(tracker.pool, tracker.members, strict=True)
-        return _joint_gain(
-            [_gpu_gain(entry, member, getattr(member, "weights_path", None)) for entry, member in members]
-        )
+    if members := _members(tracker):
+        return _joint_gain([_gpu_gain(*member) for member in members])
     if not declared_info(tracker).uses_gpu:
         return GpuGain.NONE
     return GpuGain.SMALL if weights and weights.stat().st_size <= _SMALL_NETWORK_BYTES else GpuGain.LARGE

@@ -43,11 +43,11 @@ def test_a_tar_without_a_record_is_adopted(dataset, finder):
     assert keys(dataset) == before
 
 
-def test_a_tar_that_comes_after_an_attempt_without_clips_is_taken_away(dataset):
+def test_a_tar_that_comes_back_after_its_unit_was_given_up_is_adopted(dataset):
     commit(dataset, UnitContent(3, [], {"a.mp4": "it failed this time"}))
     storage.publish(f"{dataset}/shards/000003.tar", pack(UnitContent(3, CLIPS)))
     recover(dataset)
-    assert len(keys(dataset)) == 6 and len(storage.listing(f"{dataset}/shards")) == 3
+    assert keys(dataset)[6:] == ["late0", "late1"] and verify(dataset)["ok"]
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,9 @@ def test_a_damaged_shard_is_named_never_read_and_made_pending(dataset, damage):
     storage.write_bytes(shard, damage(storage.read_bytes(shard))) if damage else storage.remove(shard)
     with pytest.raises(DamagedShard, match=r"000001\.tar"):
         keys(dataset)
-    assert recover(dataset).keys() == {0, 2}
+    assert recover(dataset)[1].keys() == {0, 2}
     assert dataset_status(dataset)["pending"] == 1 and len(keys(dataset)) == 4
-    assert bool(storage.listing(f"{dataset}/damaged")) == bool(damage)
+    assert any(".tar." in name for name in storage.listing(f"{dataset}/damaged")) == bool(damage)
 
 
 def test_verify_finds_bit_rot_and_tells_the_next_job(tmp_path, cli):
@@ -71,14 +71,14 @@ def test_verify_finds_bit_rot_and_tells_the_next_job(tmp_path, cli):
     shard.write_bytes(tar[:-1] + b"!")
     os.utime(shard, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert "shards/000002.tar" in cli("verify", dataset, status=1).stdout
-    assert recover(dataset).keys() == {0, 1}
+    assert recover(dataset)[1].keys() == {0, 1}
 
 
 def test_a_copied_dataset_and_a_broken_record_lose_nothing(tmp_path):
     dataset = make_dataset(tmp_path)
     os.utime(tmp_path / "shards/000000.tar", (0, 0))
     (tmp_path / "records/000001.json").write_text("{")
-    assert recover(dataset).keys() == {0, 1, 2}
+    assert recover(dataset)[1].keys() == {0, 1, 2}
 
 
 @given(st.integers(0, len(TAR) - 1))

@@ -15,9 +15,9 @@ import s3fs
 
 from pseudotrack import storage
 from pseudotrack.configs.loading import load_recipe
+from pseudotrack.dataset.keys import sample_key
 from pseudotrack.errors import UsageError
 from pseudotrack.pipeline.catalog import catalog
-from pseudotrack.pipeline.clips.keys import sample_key
 from pseudotrack.pipeline.prepare import prepare_video
 from tests.footage import encode, number, numbered
 from tests.web import serving
@@ -28,8 +28,8 @@ def make(root, *names):
         storage.write_bytes(storage.join(root, name), name.encode())
 
 
-def found(inputs, root, **options):
-    result, start = catalog(inputs, **options), len(str(root)) + 1
+def found(inputs, root):
+    result, start = catalog(inputs), len(str(root)) + 1
     skipped = {name[start:]: reason.partition(":")[0] for name, reason in result.skipped}
     return [source.name[start:] for source in result.sources], skipped
 
@@ -48,7 +48,7 @@ def test_videos_among_stray_files(root):
     assert found([f"{root}/*/*.mp4"], root) == (videos[:2], {})
     assert found([f"{root}/de*"], root) == (videos[3:], {})
     assert found([f"{root}/**/*.webm", f"{root}/café [1]*"], root) == (videos[2:], {})
-    keys = {sample_key(source, "", 0) for source in catalog(root).sources}
+    keys = {sample_key(source.name, source.version, "", 0) for source in catalog(root).sources}
     assert {key.partition("_")[0] for key in keys} == {"take", "cafe-1-v1-2", "x"}
     assert len(keys) == 4 and "." not in "".join(keys)
 
@@ -62,20 +62,13 @@ def test_masks_and_geometry_beside_a_video(root):
         assert [(source.mask, source.geometry) for source in catalog(inputs).sources] == expected
 
 
-def test_copies_are_skipped_and_a_known_video_stays(root):
-    for name, data in {"a.mp4": b"same", "b.mp4": b"same", "c.mp4": b"sane"}.items():
-        storage.write_bytes(f"{root}/{name}", data)
-    assert found([root], root) == (["a.mp4", "c.mp4"], {"b.mp4": "duplicate"})
-    assert found([root], root, known={f"{root}/b.mp4"}) == (["b.mp4", "c.mp4"], {"a.mp4": "duplicate"})
-
-
 def test_the_version_follows_the_content(root):
     make(root, "a.mp4")
     [before] = catalog(root).sources
     assert catalog(f"{root}/a.mp4").sources == [pickle.loads(pickle.dumps(before))]
     storage.write_bytes(f"{root}/a.mp4", b"longer than before")
     [after] = catalog(root).sources
-    assert after.name == before.name and sample_key(after, "", 0) != sample_key(before, "", 0)
+    assert after.name == before.name and after.version != before.version
 
 
 def test_links(tmp_path):
@@ -83,8 +76,8 @@ def test_links(tmp_path):
     links = {"loop": ".", "loop2": ".", "more": "../elsewhere", "self.mp4": "self.mp4", "z.mp4": "a.mp4"}
     for name, target in links.items():
         (tmp_path / "in" / name).symlink_to(target)
-    skipped = {"in/self.mp4": "not found", "in/z.mp4": "duplicate"}
-    assert found([tmp_path / "in"], tmp_path) == (["in/a.mp4", "in/more/b.mp4"], skipped)
+    videos = ["in/a.mp4", "in/more/b.mp4", "in/z.mp4"]
+    assert found([tmp_path / "in"], tmp_path) == (videos, {"in/self.mp4": "not found"})
     assert found([tmp_path / "in/**/*.mp4"], tmp_path)[0][0] == "in/a.mp4"
 
 
@@ -127,6 +120,14 @@ def test_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "lists/list.csv").write_bytes(text.encode())
     expected = ["a b.mp4", "lists/sub/é.mp4"], {"lists/gone.mp4": "not found"}
     assert found([tmp_path / "lists/list.csv"], tmp_path) == expected
+
+
+def test_a_first_row_is_never_taken_for_a_title(tmp_path):
+    make(tmp_path, "a.mp4", "video/b.mp4", "#1/c.mp4")
+    (tmp_path / "list.txt").write_text("day 1\na.mp4\n")
+    assert found(tmp_path / "list.txt", tmp_path) == (["a.mp4"], {"day 1": "not found"})
+    (tmp_path / "list.txt").write_text("video\n#1\na.mp4\n")
+    assert found(tmp_path / "list.txt", tmp_path) == (["#1/c.mp4", "a.mp4", "video/b.mp4"], {})
 
 
 def test_columns_without_a_header_are_refused(tmp_path):
@@ -200,7 +201,9 @@ def write_tar(path, name, size):
 def test_a_name_in_a_tar_that_is_not_utf8_can_be_stored(tmp_path):
     write_tar(tmp_path / "a.tar", "café.mp4", 10)
     (source,) = catalog(tmp_path).sources
-    assert source.name.endswith(r"a.tar/caf\xe9.mp4") and sample_key(source, "", 0).startswith("caf")
+    assert source.name.endswith(r"a.tar/caf\xe9.mp4") and sample_key(
+        source.name, source.version, "", 0
+    ).startswith("caf")
 
 
 def test_a_tar_that_cannot_be_fetched_spoils_only_itself(tmp_path):

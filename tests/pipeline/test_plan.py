@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -9,13 +8,13 @@ from hypothesis import strategies as st
 from pseudotrack.configs.labelling import ClusterSettings
 from pseudotrack.configs.loading import load_recipe
 from pseudotrack.dataset.commit import commit
-from pseudotrack.dataset.plans import read_plan
+from pseudotrack.dataset.plans import WITHDRAWN, read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.shard import UnitContent
-from pseudotrack.pipeline.changes import fingerprint
 from pseudotrack.pipeline.executor.nodes import PoolSize, pool_size
-from pseudotrack.pipeline.plan import WITHDRAWN, pending_units, update_plan
-from pseudotrack.pipeline.source import Catalog, Source, local_version
+from pseudotrack.pipeline.plan import pending_units, update_plan
+from pseudotrack.pipeline.source import Catalog, Source
+from pseudotrack.pipeline.versions import Version
 from pseudotrack.teachers.lucas_kanade import LucasKanade
 from pseudotrack.teachers.pool import check_teachers, draw_teachers, wants_gpu
 
@@ -24,7 +23,10 @@ RECIPE = load_recipe({"shards.videos": 2})
 
 def inputs(versions):
     return Catalog(
-        [Source(f"s3://b/{name}", f"s3://b/{name}", version) for name, version in sorted(versions.items())]
+        [
+            Source(f"s3://b/{name}", f"s3://b/{name}", Version(version))
+            for name, version in sorted(versions.items())
+        ]
     )
 
 
@@ -80,45 +82,6 @@ def test_shares_weight_the_draw_and_no_teacher_is_drawn_twice():
 )
 def test_actors_follow_the_cluster(nodes, settings, can_use_gpu, units, expected):
     assert pool_size(nodes, ClusterSettings(**settings), can_use_gpu, units) == expected
-
-
-def test_a_video_that_was_away_and_is_copied_back_is_not_done_twice(tmp_path):
-    url, path = str(tmp_path / "dataset"), tmp_path / "a.mp4"
-    path.write_bytes(b"the same content")
-    before, after = (Source(str(path), str(path), version) for version in ("old date", "new date"))
-    plan = update_plan(url, read_plan(url), Catalog([before]), {}, RECIPE, False)
-    commit(url, UnitContent(0, fingerprints={before.name: fingerprint(before)}))
-    for found in (Catalog([], [(before.name, "not found")]), Catalog([after])):
-        plan = update_plan(url, plan, found, read_summaries(url), RECIPE, False)
-    assert plan.units().keys() == {0} and plan.by_source()[after.name].version == "new date"
-
-
-def test_a_labelled_video_that_moves_is_not_labelled_again(tmp_path):
-    url, sources = str(tmp_path / "dataset"), []
-    for name, content in [("old", b"the same"), ("moved", b"the same"), ("other", b"not this")]:
-        (tmp_path / name).write_bytes(content)
-        sources.append(Source(str(tmp_path / name), str(tmp_path / name), f"8@{name}"))
-    old, moved, other = sources
-    plan = update_plan(url, read_plan(url), Catalog([old]), {}, RECIPE, False)
-    commit(url, UnitContent(0, fingerprints={old.name: fingerprint(old)}))
-    for _ in range(2):
-        plan = update_plan(url, plan, Catalog([moved, other]), read_summaries(url), RECIPE, False)
-    assert [entry.source for entry in plan.entries if entry.unit is not None] == [old.name, other.name]
-    assert plan.files == 2 and old.name in plan.by_source()[moved.name].reason
-    with_depth = Catalog([replace(moved, geometry="depth.npz")])
-    assert update_plan(url, plan, with_depth, read_summaries(url), RECIPE, False).next_unit == 3
-
-
-def test_a_video_that_differs_only_where_no_probe_falls_is_not_taken_for_a_copy(tmp_path):
-    url, old, new = str(tmp_path / "dataset"), tmp_path / "old", tmp_path / "new"
-    still = bytes(1 << 20)
-    old.write_bytes(still + b"a" + still)
-    new.write_bytes(still + b"b" + still)
-    first, second = (Source(str(path), str(path), local_version(path.stat())) for path in (old, new))
-    assert fingerprint(first) == fingerprint(second)
-    plan = update_plan(url, read_plan(url), Catalog([first]), {}, RECIPE, False)
-    commit(url, UnitContent(0, fingerprints={first.name: fingerprint(first)}))
-    assert update_plan(url, plan, Catalog([second]), read_summaries(url), RECIPE, False).next_unit == 2
 
 
 def test_a_web_address_is_the_same_video_under_a_new_signature():

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pseudotrack.configs.loading import load_recipe
+from pseudotrack.dataset.keys import clip_identity
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.video import read_video
-from pseudotrack.pipeline.clips.keys import clip_identity
 from pseudotrack.pipeline.prepare import check_settings, prepare_video
 from pseudotrack.pipeline.source import Source
 from tests.footage import encode, number, numbered, panning, texture

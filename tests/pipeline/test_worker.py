@@ -14,9 +14,11 @@ from pseudotrack.cli.summaries import dataset_summary
 from pseudotrack.dataset.status import dataset_status
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.executor.circuit_breaker import CircuitBreaker
+from pseudotrack.pipeline.identity import identify
 from pseudotrack.pipeline.label import Labelling
 from pseudotrack.pipeline.plan import Unit
 from pseudotrack.pipeline.prepare import prepare_video
+from pseudotrack.pipeline.versions import Snapshot
 from pseudotrack.pipeline.worker import Report, Worker
 from pseudotrack.teachers.lucas_kanade import LucasKanade
 from pseudotrack.teachers.pool import check_teachers
@@ -35,7 +37,7 @@ def sources(tmp_path_factory):
 @pytest.fixture(scope="module")
 def read(sources):
     """A reader that takes no time."""
-    prepared = {source: prepare_video(source, RECIPE) for source in sources}
+    prepared = {source: (prepare_video(source, RECIPE), identify(source, Snapshot())) for source in sources}
     return lambda function, source, *_: prepared[source]
 
 

@@ -1,6 +1,5 @@
 """Finds the videos in folders, and in what a glob matches, among everything else that is there."""
 
-import hashlib
 import os
 import re
 from collections import defaultdict
@@ -10,11 +9,13 @@ from functools import lru_cache
 from typing import Any
 
 from pseudotrack import storage
+from pseudotrack.dataset import layout
 from pseudotrack.media import names, tiff
 from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
-from pseudotrack.pipeline.source import Catalog, local_version, remote_version
+from pseudotrack.pipeline.source import Catalog
+from pseudotrack.pipeline.versions import UNKNOWN, Version
 
-Files = dict[str, str]  # one folder's names, each with its version
+Files = dict[str, Version]  # one folder's names, each with its version
 
 _FILE_SUFFIXES = names.VIDEO_SUFFIXES | names.TIFF_SUFFIXES
 # What lies beside videos and is plainly not one. Any other unknown file is listed as skipped.
@@ -109,9 +110,10 @@ def _add_files(
     for pattern, members in numbered.items():
         thumbnails = all(name.rpartition(".")[0] in stems for name in members)
         if not thumbnails and not _is_stack(f"{folder}/{members[0]}"):
-            digest = hashlib.sha256(ascii([(name, files[name]) for name in members]).encode()).hexdigest()
             url = folder if complete and len(numbered) == 1 else f"{folder}/{pattern}"
-            found.add(url, f"{len(members)} images {digest[:16]}", *companions(url, exists))
+            found.add(
+                url, Version.images([(name, files[name]) for name in members]), *companions(url, exists)
+            )
             taken.update(members)
     for name, version in files.items():
         ending, url = names.suffix(name), f"{folder}/{name}"
@@ -145,7 +147,7 @@ def _walk_disk(root: str, found: Catalog) -> Iterator[tuple[str, Files]]:
         except OSError as error:
             found.skip(folder, f"unreadable folder: {error.strerror}")
             continue
-        is_dataset = {"dataset.json", "shards"} <= {entry.name for entry in entries}
+        is_dataset = {layout.DESCRIPTION, layout.SHARDS} <= {entry.name for entry in entries}
         if real in seen or is_dataset:
             continue
         seen.add(real)
@@ -153,9 +155,9 @@ def _walk_disk(root: str, found: Catalog) -> Iterator[tuple[str, Files]]:
         for entry in entries:
             try:
                 if not entry.is_dir():
-                    files[entry.name] = local_version(entry.stat())
+                    files[entry.name] = Version.local(entry.stat())
                 elif _is_passed_over(entry.name):
-                    files[entry.name] = ""
+                    files[entry.name] = UNKNOWN
                 else:
                     (linked if entry.is_symlink() else pending).append(entry.path)
             except OSError:
@@ -175,10 +177,10 @@ def _by_folder(root: str, infos: Mapping[str, Mapping[str, Any]]) -> dict[str, F
             parents, name = parents[:hidden], parents[hidden]
         files = folders["/".join([root.rstrip("/"), *parents])]
         if hidden is not None or info["type"] == "directory":
-            files[name] = ""
+            files[name] = UNKNOWN
         elif name and not local:
-            files[name] = remote_version(info)
+            files[name] = Version.remote(info)
         elif name and os.path.exists(path):  # noqa: PTH110, which is false for a loop of links too
-            files[name] = local_version(os.stat(path))  # noqa: PTH116
-    shards = {f"{folder}/shards" for folder, files in folders.items() if "dataset.json" in files}
+            files[name] = Version.local(os.stat(path))  # noqa: PTH116
+    shards = {f"{folder}/{layout.SHARDS}" for folder, files in folders.items() if layout.DESCRIPTION in files}
     return {folder: files for folder, files in folders.items() if folder not in shards}

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -12,15 +13,14 @@ from operator import attrgetter
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.media import names
-from pseudotrack.pipeline.catalog.copies import find_copies
 from pseudotrack.pipeline.catalog.folders import add_folder, add_matches, companions
 from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES, add_list
 from pseudotrack.pipeline.catalog.tars import expand_tars
-from pseudotrack.pipeline.source import MAX_ASKED_ABOUT, Catalog, Source, local_version, remote_version
+from pseudotrack.pipeline.source import Catalog, Source, hidden_part
+from pseudotrack.pipeline.versions import MAX_ASKED_ABOUT, UNSEEN, Snapshot, Version
 
 
-def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] = ()) -> Catalog:
-    """Of byte-identical videos one is kept: the one `known` from an earlier run, or the shortest name."""
+def catalog(inputs: storage.Url | Iterable[storage.Url]) -> Catalog:
     found = Catalog()
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         before = len(found.sources) + len(found.skipped)
@@ -31,13 +31,9 @@ def catalog(inputs: storage.Url | Iterable[storage.Url], known: Collection[str] 
         if len(found.sources) + len(found.skipped) == before:
             raise UsageError(f"There are no videos in {storage.redact(given)}.")
     _ask_for_versions(found)
+    found.sources = _told_apart(found.sources)
     expand_tars(found)
-    sources = _each_once(found.sources)
-    copies = find_copies(sources, known)
-    skipped = dict(found.skipped) | {
-        name: f"duplicate: the same bytes as {kept}" for name, kept in copies.items()
-    }
-    sources = [source for source in sources if source.name not in copies]
+    sources, skipped = _with_companions(_each_once(found.sources)), dict(found.skipped)
     for source in sources if skipped else ():
         skipped.pop(source.name, None)  # passed over in its folder, but also named itself
     return Catalog(sources, sorted(skipped.items()))
@@ -55,7 +51,7 @@ def _add_input(url: str, found: Catalog) -> None:
     elif names.suffix(storage.redact(url)) in LIST_SUFFIXES:
         add_list(url, found)
     else:
-        version = local_version(os.stat(url)) if local else remote_version(info)  # noqa: PTH116
+        version = Version.local(os.stat(url)) if local else Version.remote(info)  # noqa: PTH116
         found.add(url, version, *companions(url))
 
 
@@ -74,8 +70,40 @@ def _with_version(source: Source) -> Source:
     with suppress(PermissionError, UsageError):
         info = storage.info(source.url)
         if info and info["type"] == "file":
-            return replace(source, version=remote_version(info))
+            return replace(source, version=Version.remote(info))
     return source
+
+
+def _told_apart(sources: list[Source]) -> list[Source]:
+    """What a name leaves out of a URL may be a credential, or may pick the video. Only content can tell.
+
+    So URLs that differ in it get names of their own, and one that changes between calls has a new version.
+    """
+    hidden = [hidden_part(source) for source in sources]
+    if not any(hidden):
+        return sources
+    variants = Counter(
+        name for name, _ in {(each.name, part) for each, part in zip(sources, hidden, strict=True)}
+    )
+    for place, (source, part) in enumerate(zip(sources, hidden, strict=True)):
+        if part and variants[source.name] > 1:
+            sources[place] = replace(source, name=f"{source.name}#q{part}")
+        elif part:
+            sources[place] = replace(source, version=source.version.plus(part))
+    return sources
+
+
+def _with_companions(sources: list[Source]) -> list[Source]:
+    """A new mask or new geometry makes a new version of its video."""
+    urls = {url for source in sources for url in source.companions.values()}
+    snapshot, versions = Snapshot(many=len(urls) > MAX_ASKED_ABOUT), {}
+    for url in urls:
+        with suppress(*UNSEEN):
+            versions[url] = [] if url.startswith("http") else [version for _, version in snapshot.tree(url)]
+    for place, source in enumerate(sources if urls else ()):
+        if extra := {kind: versions.get(url) for kind, url in source.companions.items()}:
+            sources[place] = replace(source, version=source.version.plus(extra))
+    return sources
 
 
 def _each_once(sources: list[Source]) -> list[Source]:

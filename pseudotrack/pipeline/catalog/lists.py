@@ -6,7 +6,8 @@ import re
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import dropwhile, repeat
+from contextlib import suppress
+from itertools import repeat
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,18 +16,17 @@ from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
 from pseudotrack.pipeline.catalog.folders import add_folder, companions, exists
-from pseudotrack.pipeline.source import Catalog, inventory_version, local_version
+from pseudotrack.pipeline.source import Catalog
+from pseudotrack.pipeline.versions import UNKNOWN, Version
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
 
 # A column called `video` often holds only a title or an id, so those that surely hold a path come first.
 _PATH_NAMES = "video_path file_path url video_url content_url uri video_file file_name file video source"
+_PATH_NAMES += " paths urls files videos clips"
 _PATH = {"path": _PATH_NAMES.split()}
 _EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"], "size": [], "etag": []}
 _SEPARATOR = re.compile("[,;\t]")
-_TITLE = re.compile(
-    r"(?!.*\.\w{2,5}$)[^/\\]* [^/\\]*|videos|paths|files|urls|clips", re.IGNORECASE
-)  # words, not a path
 
 Row = tuple[str, ...]  # a video and its `_EXTRAS`
 
@@ -46,7 +46,7 @@ def add_list(url: str, found: Catalog) -> None:
         if (store := video.partition("://")[0]) not in stores:
             stores.add(store)
             storage.filesystem(video)  # a missing package is one message now, not a reason for each video
-        found.add(video, inventory_version(size, etag) if etag and store == "s3" else "", *extras)
+        found.add(video, Version.hashed(size, etag) if etag and store == "s3" else UNKNOWN, *extras)
 
 
 def _add_local(listed: str, mask: str | None, geometry: str | None, found: Catalog) -> None:
@@ -65,7 +65,7 @@ def _add_local(listed: str, mask: str | None, geometry: str | None, found: Catal
             found.skip(path, "not a video: a folder without videos")
     else:
         beside = companions(path)
-        found.add(path, local_version(status), mask or beside[0], geometry or beside[1])
+        found.add(path, Version.local(status), mask or beside[0], geometry or beside[1])
 
 
 def _resolve(entry: str, folder: str) -> str:
@@ -81,25 +81,24 @@ def _resolve(entry: str, folder: str) -> str:
 
 def _text_rows(url: str, folder: str) -> Iterable[Row]:
     text, name = tables.read_text(url), storage.redact(url)
-    try:
-        return _rows(tables.parse_table(text, name, _PATH, _EXTRAS).columns)
-    except tables.NoHeader:
-        return _rows({"path": dropwhile(lambda line: _is_title(line, folder), _lines(text, name))})
+    # Rows above a header are titles. Without a header every row is a video, or is listed as not found.
+    first = next(filter(None, map(str.strip, text.splitlines())), "")
+    if not (first and "://" not in first and exists(_resolve(first, folder))):
+        with suppress(tables.NoHeader):
+            return _rows(tables.parse_table(text, name, _PATH, _EXTRAS).columns)
+    return _rows({"path": _lines(text, name, folder)})
 
 
 def _rows(columns: Mapping[str, Iterable[str]]) -> Iterator[Row]:
     return zip(columns["path"], *(columns.get(name, repeat("")) for name in _EXTRAS), strict=False)
 
 
-def _is_title(line: str, folder: str) -> bool:
-    return not line or (_TITLE.fullmatch(line) is not None and not exists(_resolve(line, folder)))
-
-
-def _lines(text: str, name: str) -> Iterator[str]:
+def _lines(text: str, name: str, folder: str) -> Iterator[str]:
     """Without a header, each line is one path."""
     for number, padded in enumerate(text.splitlines(), 1):
         line = padded.strip().rstrip(",;").strip()
-        if line.startswith("# ") or (line.startswith("#") and suffix(line) not in VIDEO_SUFFIXES):
+        is_comment = line.startswith("# ") or (line.startswith("#") and suffix(line) not in VIDEO_SUFFIXES)
+        if is_comment and not exists(_resolve(line, folder)):
             continue
         if len(line) > 1 and line[0] == line[-1] and line[0] in "\"'" and line[0] not in line[1:-1]:
             line = line[1:-1]

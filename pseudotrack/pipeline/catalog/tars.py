@@ -12,8 +12,9 @@ from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.media import names
 from pseudotrack.pipeline.source import Catalog, Source
+from pseudotrack.pipeline.versions import Version
 
-_TAR = re.compile(r"\.tar(#\w{12})?$", re.IGNORECASE)
+_TAR = re.compile(r"\.tar(#\w+)*$", re.IGNORECASE)
 _READERS = 16
 _READ_AHEAD = 1 << 14  # takes in a sample's caption and metadata with one request
 
@@ -35,7 +36,7 @@ def _videos_in(tar: Source) -> Catalog:
             path = os.path.normpath(member.name).lstrip("/")
             is_video = member.isfile() and names.suffix(path) in names.VIDEO_SUFFIXES
             if is_video and not any(map(names.is_hidden, path.split("/"))):
-                name, version = f"{tar.name}/{path}", f"{member.size} in {tar.version or 'a tar'}"
+                name, version = f"{tar.name}/{path}", Version.in_tar(member.size, tar.version)
                 found.sources.append(
                     replace(tar, name=name, version=version, offset=member.offset_data, size=member.size)
                 )

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from pseudotrack.configs.recipe import Recipe
+from pseudotrack.dataset.keys import sample_key
 from pseudotrack.dataset.sample import Placement, Sample
 from pseudotrack.media.video import Video
 from pseudotrack.pipeline.clips import curation, framing
 from pseudotrack.pipeline.clips.drafts import Draft, fill
-from pseudotrack.pipeline.clips.keys import sample_key
 from pseudotrack.pipeline.clips.queries import choose_queries, read_mask
 from pseudotrack.pipeline.source import Source
 from pseudotrack.progress import timing
@@ -97,7 +97,7 @@ class Cutter:
             self._reasons[number] = "too few queries"
             return
         placement = Placement(self._video.size, self._resized, draft.window[0].start, draft.window[1].start)
-        key = sample_key(self._source, self._video.signature, number)
+        key = sample_key(self._source.name, self._source.version, self._video.signature, number)
         self._samples[number] = Sample(key, self._source.name, crops, times, placement, queries)
         self._kept[number] = draft, thumbnails
         del self._reasons[number]

@@ -12,7 +12,8 @@ from pseudotrack.dataset.records import read_summaries, save_summaries
 from pseudotrack.errors import StorageOutage
 from pseudotrack.pipeline.executor.circuit_breaker import CircuitBreaker
 from pseudotrack.pipeline.plan import Unit
-from pseudotrack.pipeline.worker import Report, Task
+from pseudotrack.pipeline.task import Task
+from pseudotrack.pipeline.worker import Report
 from pseudotrack.progress import progress, say
 from pseudotrack.teachers.pool import CheckedTeacher
 
@@ -56,7 +57,7 @@ def _follow(reports: Generator[Report, None, None], task: Task, videos: int) -> 
 
 def _local_paths(url: str, units: Sequence[Unit]) -> list[str]:
     """The dataset and one video, where they are on a file system that other nodes might not have."""
-    videos = (source.url for unit in units for source in unit.sources if source.version)
+    videos = (source.url for unit in units for source in unit.sources if source.version.size)
     # The pattern of an image sequence is no path.
     paths = [storage.join(url, layout.DESCRIPTION), next(filter(storage.is_local, videos), "")]
     return [path.rpartition("/")[0] if "*" in path else path for path in paths if path.startswith("/")]

@@ -9,7 +9,8 @@ import ray
 from pseudotrack.pipeline.executor.nodes import ShippedTeacher, require_usable_gpu, require_visible
 from pseudotrack.pipeline.executor.preparers import PreparerPool
 from pseudotrack.pipeline.plan import Unit
-from pseudotrack.pipeline.worker import Report, Task, Worker
+from pseudotrack.pipeline.task import Task
+from pseudotrack.pipeline.worker import Report, Worker
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from pseudotrack.pipeline.failures import VideoFailed, read_or_fail
 from pseudotrack.pipeline.source import Source
 
 WORKER_LOST = (RayActorError, OutOfMemoryError, ObjectLostError)
+_MIN_BYTES_PER_SECOND = 10e6  # a local file is read through once, for its identity
 
 
 @ray.remote
@@ -29,11 +30,12 @@ class Preparer:
         cv2.setNumThreads(1)
         self._seconds_allowed = seconds_allowed
 
-    def read(self, *call: Any) -> Any:
+    def read(self, function: Callable[..., Any], source: Source, *arguments: Any) -> Any:
         """A failure is returned, since Ray would wrap one that is raised."""
+        hashing = (source.version.size or 0) / _MIN_BYTES_PER_SECOND if storage.is_local(source.url) else 0
         try:
-            with deadline(self._seconds_allowed):
-                return read_or_fail(*call)
+            with deadline(self._seconds_allowed + hashing):
+                return read_or_fail(function, source, *arguments)
         except (VideoFailed, StorageError) as failure:
             return failure
 

@@ -12,7 +12,8 @@ import pytest
 from tests.pipeline.footage import SMALL, as_options, content, sliding_videos
 
 HERE = Path(__file__).parent
-ENVIRONMENT = {"PYTHONPATH": os.pathsep.join([str(HERE / "site"), str(HERE.parents[2])])}
+_PATHS = [str(HERE / "site"), str(HERE.parents[2]), os.environ.get("PYTHONPATH")]
+ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, _PATHS))}
 
 
 @pytest.fixture(scope="module")

@@ -4,18 +4,21 @@ import hashlib
 import re
 import unicodedata
 
-from pseudotrack.pipeline.source import Source
 
-
-def sample_key(source: Source, signature: str, number: int) -> str:
+def sample_key(name: str, version: str, signature: str, number: int) -> str:
     """The place keeps copies of a video apart. It is last, so that a moved folder's keys sort alike."""
-    stem = re.sub(r"\.\w{1,5}$", "", source.name.rpartition("/")[2])
+    stem = re.sub(r"\.\w{1,5}$", "", name.rpartition("/")[2])
     plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode().lower()
     slug = "-".join(re.findall("[a-z0-9]+", plain))[:40] or "video"
-    place = hashlib.sha256(f"{source.name}\0{source.version}".encode()).hexdigest()[:8]
+    place = hashlib.sha256(f"{name}\0{version}".encode()).hexdigest()[:8]
     return f"{slug}_{signature}_{number:04d}_{place}"
 
 
 def clip_identity(key: str) -> str:
     """The part of a key that stays when its video is moved, copied or renamed. Choices are seeded by it."""
     return "_".join(key.split("_")[1:3])
+
+
+def video_signature(key: str) -> str:
+    """Identical videos share it. Rarely, so do others that begin alike."""
+    return clip_identity(key).partition("_")[0]

@@ -1,0 +1,33 @@
+from itertools import islice
+
+import cv2
+import pytest
+
+from pseudotrack.pipeline import job
+from pseudotrack.pipeline.failures import read_or_fail
+from pseudotrack.pipeline.worker import Worker
+
+
+class WithoutRay:
+    """Runs a job's units on a worker in this process. With `limit`, Ctrl-C comes after so many."""
+
+    def __init__(self):
+        self.limit, self.videos = None, []
+
+    def __call__(self, task, units, teachers, anything_done):
+        worker = Worker(task, teachers, cores=1, has_gpu=False)
+        for unit in islice(units, self.limit):
+            self.videos += [source.name for source in unit.sources]
+            if worker.run(unit, read_or_fail, 1).suspects:
+                worker.commit(unit.number)
+        if self.limit is not None and self.limit < len(units):
+            raise KeyboardInterrupt
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """For tests of what a job plans and stores, which Ray has no part in."""
+    monkeypatch.setattr(job, "run_units", executor := WithoutRay())
+    threads = cv2.getNumThreads()
+    yield executor
+    cv2.setNumThreads(threads)
