@@ -15,6 +15,7 @@ from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.progress import say
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
+from pseudotrack.student.data.held_out import held_marks
 from pseudotrack.student.data.labels import Fusions, LabelSource
 from pseudotrack.student.data.loader import Example
 from pseudotrack.student.data.sampler import Epochs, interleave
@@ -79,7 +80,7 @@ class Examples:
         self._seed, self._resolution = job.seed, resolution
         self._viewer = Viewer(settings, spec)
         self._epochs = [
-            Epochs(url, str(number), folder, job.seed, settings.filter, job.split["sources"])
+            Epochs(url, str(number), folder, job.seed, settings.filter, held_marks(job.split))
             for number, url in enumerate(job.datasets)
         ]
         samples = settings.steps * settings.batch_size * settings.accumulation * settings.workers

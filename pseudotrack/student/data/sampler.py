@@ -18,6 +18,7 @@ from pseudotrack.dataset.status import dataset_status
 from pseudotrack.errors import UsageError
 from pseudotrack.seeds import generator
 from pseudotrack.student.data.filter import select
+from pseudotrack.student.data.held_out import without
 from pseudotrack.student.run_folder import RunFolder
 
 
@@ -33,10 +34,10 @@ def interleave(number: int, weights: Sequence[float]) -> tuple[int, int]:
 
 
 def chosen_clips(dataset: Dataset, condition: str | None, held_out: Sequence[str] = ()) -> pa.Table:
-    """Key, shard, source and `row` in the dataset, of the clips that pass the filter, sorted by key."""
+    """Key, shard, video and `row` in the dataset, of the clips that pass the filter, sorted by key."""
     index = dataset.index.append_column("row", pa.array(np.arange(len(dataset))))
-    clips = select(index, condition).select(["key", "shard", "source", "row"])
-    return clips.filter(~pc.field("source").isin(pa.array(held_out, pa.string()))).sort_by("key")
+    columns = [name for name in ("key", "shard", "source", "episode", "row") if name in index.column_names]
+    return without(select(index, condition).select(columns), held_out).sort_by("key")
 
 
 class Epochs:
