@@ -21,10 +21,14 @@ from pseudotrack.tracks import TrackerInfo
 _PER_TEACHER = ("xy", "visibility", "confidence", "valid", "xyz", "dynamic")
 
 
-def encode_sample(sample: Sample, recipe: Recipe) -> EncodedClip:
+def encode_sample(sample: Sample, recipe: Recipe, video: str | None = None) -> EncodedClip:
+    """`video` is what the plan calls its video, where that is not its source. `card.py` lists all members."""
+    episode = None if sample.episode is None else str(sample.episode)
     facts = {
         "source": sample.source,
         "timestamps": sample.timestamps.tolist(),
+        "frame_numbers": None if sample.frame_numbers is None else sample.frame_numbers.tolist(),
+        "episode": episode,
         **asdict(sample.placement),
         "teachers": list(sample.labels),
         "seed": recipe.seed,
@@ -49,6 +53,8 @@ def encode_sample(sample: Sample, recipe: Recipe) -> EncodedClip:
         "width": width,
         "teachers": list(sample.labels),
         **clip_figures(sample),
+        "episode": episode,
+        **({} if video in (None, sample.source) else {"video": video}),
     }
     return EncodedClip(row, data)
 
@@ -69,6 +75,8 @@ def decode_sample(data: bytes, key: str, teachers: Mapping[str, TrackerInfo]) ->
             tuple(facts["source_size"]), tuple(facts["resized_size"]), facts["top"], facts["left"]
         ),
         queries=arrays["queries"],
+        frame_numbers=np.array(facts["frame_numbers"]) if facts.get("frame_numbers") else None,
+        episode=int(episode) if (episode := facts.get("episode")) and episode.isdecimal() else episode,
         labels={
             name: teachers[name].rule.tracks(
                 **{each: arrays[each][slot] for each in _PER_TEACHER if each in arrays}

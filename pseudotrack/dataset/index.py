@@ -1,5 +1,6 @@
 """The Parquet index: one row per clip. It is derived from the records and brought up to date on reading."""
 
+from contextlib import suppress
 from itertools import islice
 
 import pyarrow as pa
@@ -29,6 +30,7 @@ SCHEMA = pa.schema(
         "agreement": pa.float32(),
         "cycle_error": pa.float32(),
         "shard_sha256": pa.string(),
+        "episode": pa.string(),
     }
 )
 
@@ -49,9 +51,12 @@ def read_index(url: str, summaries: Records) -> pa.Table:
             for row in record["rows"]
         ]
         tables.append(pa.Table.from_pylist(rows, SCHEMA))
-    if len(tables) == 1:
-        return tables[0]
-    return pa.concat_tables(tables).sort_by([("shard", "ascending"), ("offset", "ascending")])
+    index = pa.concat_tables(tables)
+    if len(tables) > 1:
+        index = index.sort_by([("shard", "ascending"), ("offset", "ascending")])
+    with suppress(pa.ArrowInvalid):  # numbers unless some are names, so that they join to the episodes' own
+        index = index.set_column(SCHEMA.names.index("episode"), "episode", index["episode"].cast(pa.int64()))
+    return index
 
 
 def save_index(url: str, index: pa.Table) -> None:
@@ -74,6 +79,9 @@ def read_parquet(url: str) -> pa.Table:
 
 def _saved_index(url: str) -> pa.Table:
     try:
-        return read_parquet(storage.join(url, layout.INDEX)).cast(SCHEMA)
+        saved = read_parquet(storage.join(url, layout.INDEX))
+        if "episode" not in saved.column_names:
+            saved = saved.append_column("episode", pa.nulls(len(saved)))
+        return saved.cast(SCHEMA)
     except (OSError, ValueError):
         return SCHEMA.empty_table()

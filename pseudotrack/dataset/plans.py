@@ -1,5 +1,6 @@
 """Which video belongs to which unit. Each call that brings new videos appends one create-only file."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ LOST = "?"  # the version in an entry that was made again from its unit's record
 
 _TEXT = pa.string()
 _SCHEMA = pa.schema(
-    {"source": _TEXT, "version": _TEXT, "unit": pa.int64(), "reason": _TEXT, "identity": _TEXT}
+    {"source": _TEXT, "version": _TEXT, "unit": pa.int64(), "reason": _TEXT, "identity": _TEXT, "root": _TEXT}
 )
 
 
@@ -31,6 +32,12 @@ class Entry(NamedTuple):
     unit: int | None
     reason: str | None = None
     identity: str | None = None  # of a duplicate
+    root: str | None = None  # the id of the local folder within which `source` is a path
+
+
+def file_of(name: str) -> str:
+    """The name of the file of which this video may be an episode or another part."""
+    return re.split("#(?:episode|seconds)-", name)[0]
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,28 @@
 """Reading a dataset, in order or at random."""
 
+import operator
+import sys
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
+from typing import SupportsIndex
 
 from pseudotrack import storage
 from pseudotrack.dataset import layout
 from pseudotrack.dataset.encoding import decode_sample
+from pseudotrack.dataset.folders import full_names
 from pseudotrack.dataset.index import read_index
+from pseudotrack.dataset.plans import file_of, read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.dataset.shard import DamagedShard
 
 
 class Dataset:
-    """The clips that were committed when it was opened. Every read is checked against the index."""
+    """The clips that were committed when it was opened. Every read is checked against the index.
+
+    It is a map-style dataset for torch's `DataLoader`, whose batches are then lists of samples.
+    """
 
     def __init__(self, url: storage.Url) -> None:
         self.url = storage.absolute(url)
@@ -29,6 +38,20 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self.read, range(len(self)))
+
+    def __getitem__(self, row_number: SupportsIndex) -> Sample:
+        if collate := sys.modules.get("torch.utils.data._utils.collate"):
+            # torch's documented way to batch a type. Clips differ in length and shape, so none are stacked.
+            collate.default_collate_fn_map.setdefault(Sample, lambda batch, **_: list(batch))
+        return self.read(operator.index(row_number))
+
+    def locate(self, source: str) -> str | None:
+        """The full path or URL of a sample's `source`, if this computer has been given that video."""
+        return self._full_names.get(source)
+
+    @cached_property
+    def _full_names(self) -> dict[str, str]:
+        return {file_of(name): file_of(path) for name, path in full_names(read_plan(self.url)).items()}
 
     def read(self, row_number: int) -> Sample:
         """The clip in this row of `index`, fetched with one ranged read."""

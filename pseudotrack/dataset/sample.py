@@ -1,6 +1,7 @@
 """One clip with its queries and labels, and the way back to the video it was cut from."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -25,12 +26,21 @@ class Placement:
 @dataclass(frozen=True)
 class Sample:
     key: str
-    source: str  # the video's URL, without credentials
+    source: str  # the video's path within the folder that was given, or its URL without credentials
     frames: np.ndarray  # (T, H, W, 3) uint8 RGB
-    timestamps: np.ndarray  # (T,) float64: seconds from the source's first frame
+    timestamps: np.ndarray  # (T,) float64: seconds from the first frame of the episode or video
     placement: Placement
     queries: np.ndarray  # (N, 3) float32 as t, x, y
     labels: dict[str, Tracks] = field(default_factory=dict)  # by teacher name
     # By teacher name, (N,) pixels by which tracking back from the far end misses the query, or NaN.
     cycle_errors: dict[str, np.ndarray] = field(default_factory=dict)
     geometry: Geometry | None = None  # depth is stored only on request
+    frame_numbers: np.ndarray | None = None  # (T,) in the episode or video; release 0.2.0 stored none
+    episode: int | str | None = None
+
+    @cached_property
+    def fused(self) -> Tracks:
+        """The consensus of the clip's teachers, worked out on first use."""
+        from pseudotrack.teachers.consensus.fusion import fuse
+
+        return fuse(self.frames, self.queries, self.labels, self.cycle_errors)

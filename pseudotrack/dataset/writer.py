@@ -54,13 +54,19 @@ def create(url: str, description: dict[str, Any]) -> dict[str, Any]:
     return check_destination(url, description) or description
 
 
+def pool_names(recipe: dict[str, Any]) -> list[str]:
+    """Teachers that were named by their files may be left with one name once their folders are hidden."""
+    names = [Teacher.parse(entry).name for entry in recipe["teachers"]["pool"]]
+    return [f"{name} ({place + 1})" if names.count(name) > 1 else name for place, name in enumerate(names)]
+
+
 def match_teachers(stored: dict[str, Any], description: dict[str, Any]) -> tuple[list[str], dict[int, str]]:
     """What the dataset calls each teacher of the pool and, by place, how each that it does not know differs.
 
     A teacher that has changed gets a new name, such as `tiny@2`: one name never stands for two things.
     """
     names, changes = [], {}
-    pool = [Teacher.parse(entry).name for entry in stored["recipe"]["teachers"]["pool"]]
+    pool = pool_names(stored["recipe"])
     for place, (first, teacher) in enumerate(zip(pool, description["teachers"].values(), strict=True)):
         for name in (f"{first}@{number}" if number > 1 else first for number in count(1)):
             if name not in stored["teachers"]:
@@ -82,9 +88,10 @@ def write_overview(url: str, plan: Plan, summaries: Records | None = None) -> di
     description, summaries = layout.read_description(url), summaries or read_summaries(url)
     status = tally(description, plan, summaries)
     save_summaries(url, summaries)
-    save_index(url, read_index(url, summaries))
+    index = read_index(url, summaries)
+    save_index(url, index)
     if status["clips"]:
-        write_card(url, description, status)
+        write_card(url, description, status, index)
     return status
 
 
@@ -104,7 +111,7 @@ def _settings(description: dict[str, Any]) -> dict[str, Any]:
     recipe = public_form(description["recipe"], hide_folders=True)
     for section, default in public_form(Recipe()).items():
         recipe[section] = default | recipe.get(section, {}) if isinstance(default, dict) else recipe[section]
-    pool = dict(map(_pool_entry, recipe["teachers"]["pool"]))
+    pool = dict(zip(pool_names(recipe), map(_pool_entry, recipe["teachers"]["pool"]), strict=True))
     return {
         **{key: value for key, value in recipe.items() if key not in _NO_EFFECT_ON_LABELS},
         "shards": {"jpeg_quality": recipe["shards"]["jpeg_quality"]},
@@ -113,9 +120,9 @@ def _settings(description: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _pool_entry(entry: Any) -> tuple[str, dict[str, Any]]:
+def _pool_entry(entry: Any) -> dict[str, Any]:
     """Weights count by their hash, not their place."""
     teacher = Teacher.parse(entry)
     options = sorted((key, value) for key, value in teacher.options.items() if key != "device")
     listed = ", ".join(f"{key}={value}" for key, value in options)
-    return teacher.name, {"options": listed or "none", "share": teacher.share}
+    return {"options": listed or "none", "share": teacher.share}

@@ -7,7 +7,8 @@ from typing import Any
 
 from pseudotrack import storage
 from pseudotrack.dataset import layout
-from pseudotrack.dataset.plans import read_plan
+from pseudotrack.dataset.folders import full_names
+from pseudotrack.dataset.plans import file_of, read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.status import tally
 from pseudotrack.errors import StorageError
@@ -18,12 +19,13 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
     """The status, with the sources that have `changed` or are `gone` as far as this machine can see."""
     description, url = layout.read_description(url), storage.absolute(url)
     plan = read_plan(url)
+    paths = full_names(plan)
     # Without a version there is nothing to compare. Web addresses are stored without credentials.
     planned = {
-        name: version
+        paths[name]: version
         for name, entry in plan.by_source().items()
         if entry.unit is not None
-        and not name.startswith("http")
+        and not paths.get(name, "http").startswith("http")
         and (version := Version(entry.version).own).size is not None
     }
     many = len(planned) > MAX_ASKED_ABOUT
@@ -38,13 +40,19 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
         for name, version in zip(planned, versions, strict=True):
             if version != planned[name]:
                 (changed if version else gone).append(name)
-    return {**tally(description, plan, read_summaries(url)), "changed": sorted(changed), "gone": sorted(gone)}
+    status = with_full_names(tally(description, plan, read_summaries(url)), paths)
+    return {**status, "changed": sorted(changed), "gone": sorted(gone)}
+
+
+def with_full_names(status: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
+    skipped = [{**row, "source": paths.get(row["source"], row["source"])} for row in status["skipped"]]
+    return {**status, "skipped": skipped}
 
 
 def _current_version(snapshot: Snapshot, name: str, planned: Version) -> Version | None:
     try:
         if planned.tar is None:
-            return snapshot.version(name)
+            return snapshot.version(file_of(name))
         tar = snapshot.version(name[: name.lower().rindex(".tar/") + len(".tar")])
     except UNSEEN:
         return planned

@@ -1,5 +1,6 @@
 """Which of a call's videos are already in the dataset, or are there twice. It reads as little as it can."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,6 @@ from pseudotrack.dataset.plans import LOST, Entry, Plan
 from pseudotrack.dataset.records import Records, read_records
 from pseudotrack.errors import BadVideo, StorageOutage
 from pseudotrack.pipeline.identity import Identity, glimpse, hash_of_probes, identify
-from pseudotrack.pipeline.prepare import open_source
 from pseudotrack.pipeline.source import Source
 from pseudotrack.pipeline.versions import MAX_ASKED_ABOUT, UNSEEN, Snapshot, Version
 
@@ -61,7 +61,7 @@ class DuplicateFinder:
             seen = glimpses and "" not in glimpses and glimpse(source, self._snapshot)
             if glimpses and (not seen or seen in glimpses):
                 known = done.get(self._identify(source).digest)
-            return known or (self._old_original(source, done) if has_old else None)
+            return known or (self._old_original(source, done) if has_old and not source.span else None)
 
         alike = [each for each in sources if LOST in present or present & _kin(each.name, each.version)]
         return {each.name: found for each, found in zip(alike, _read(original, alike), strict=True) if found}
@@ -87,7 +87,7 @@ class DuplicateFinder:
         mark = source.version.digest or ""
         if storage.is_local(source.url) and not source.version.is_sequence:
             mark = hash_of_probes(source.url, source.offset, source.size, 16, 1 << 16)
-        with open_source(source, self._clips) as video:
+        with source.open(self._clips) as video:
             found = done.get(f"{video.signature} {mark}")
         then = found and found.name.startswith("/") and (found.name, self._snapshot.version(found.name))
         if found and mark and then in self._done_versions:  # the first file is still there to compare with
@@ -96,7 +96,7 @@ class DuplicateFinder:
         return found
 
     def _copies(self, sources: list[Source]) -> Iterator[tuple[str, Original]]:
-        groups = _split([sources], self._cheapest_mark)
+        groups = _split(_split([sources], self._cheapest_mark), lambda source: (source.span,))
         groups = _split(groups, lambda source: glimpse(source, self._snapshot), reads=True)
         for first, *others in _split(groups, self._digest, reads=True):
             yield from ((each.name, Original(first.name, None, self._digest(each))) for each in others)
@@ -114,7 +114,7 @@ class DuplicateFinder:
 
     def _identify(self, source: Source) -> Identity:
         if source not in self._identities:
-            self._identities[source] = identify(source, self._snapshot)
+            self._identities[source] = identify(source, self._snapshot, self._clips)
         return self._identities[source]
 
 
@@ -126,7 +126,7 @@ def _kin(name: str, version: str | None) -> set[Hashable]:
 
 
 def _address(name: str) -> str:
-    return name.partition("#q")[0]
+    return re.sub("#q[0-9a-f]{12}$", "", name)
 
 
 def _split(groups: Iterable[list[Source]], key: Callable[[Source], Hashable], reads: bool = False) -> list:

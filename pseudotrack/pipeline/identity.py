@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from pseudotrack import storage
+from pseudotrack.configs.clips import ClipSettings
 from pseudotrack.dataset.plans import WITHDRAWN
 from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.pipeline.source import Source
@@ -32,8 +33,11 @@ class Identity(NamedTuple):
         return cls(*stored.split(":")) if stored and ":" in stored else None
 
 
-def identify(source: Source, snapshot: Snapshot) -> Identity:
-    if source.size is not None:
+def identify(source: Source, snapshot: Snapshot, clips: ClipSettings) -> Identity:
+    if source.span:  # its own packets, so that it costs no more than it is long
+        with source.open(clips) as video:
+            parts = [video.digest]
+    elif source.size is not None:
         parts = [_file_digest(source.url, UNKNOWN, source.offset, source.size)]
     else:
         version = snapshot.version(source.url) if storage.in_bucket(source.url) else None
@@ -45,6 +49,8 @@ def identify(source: Source, snapshot: Snapshot) -> Identity:
 
 
 def glimpse(source: Source, snapshot: Snapshot) -> str:
+    if source.span:  # not the file, which grows as episodes are added
+        return f"{source.span.start:.2f}"
     if not storage.is_local(source.url):
         return ""
     images = _images(source, snapshot)
@@ -67,18 +73,18 @@ def hash_of_probes(url: str, offset: int, size: int | None, count: int, length: 
 def unchanged(source: Source) -> Iterator[Snapshot]:
     """Withdraws the video unless all that the block read was one content: on a disk, the planned one."""
     snapshot = Snapshot()
-    before = _version_now(source, snapshot)
+    before = version_now(source, snapshot)
     planned = source.version.own if source.size is None else source.version.tar
     if before and planned and storage.is_local(source.url) and before != planned:
         raise VideoFailed(WITHDRAWN, suspect=False)
     try:
         yield snapshot
     finally:  # also after a failure, whose cause may be the change
-        if (after := _version_now(source, Snapshot())) and after != before:
+        if (after := version_now(source, Snapshot())) and after != before:
             raise VideoFailed(WITHDRAWN, suspect=False)
 
 
-def _version_now(source: Source, snapshot: Snapshot) -> Version | None:
+def version_now(source: Source, snapshot: Snapshot) -> Version | None:
     """Web servers change the dates and tags of one file at will, so they are not asked."""
     if not source.url.startswith("http"):
         with suppress(*UNSEEN):

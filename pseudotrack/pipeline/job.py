@@ -12,12 +12,14 @@ from pseudotrack import storage
 from pseudotrack.configs.loading import Config, load_recipe
 from pseudotrack.dataset import writer
 from pseudotrack.dataset.commit import commit
+from pseudotrack.dataset.folders import full_names
 from pseudotrack.dataset.integrity import recover
 from pseudotrack.dataset.plans import WITHDRAWN, Plan, read_plan
 from pseudotrack.dataset.records import Records, read_summaries
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.errors import PseudotrackError, StorageError, UsageError
 from pseudotrack.pipeline.catalog import Catalog, catalog
+from pseudotrack.pipeline.changes import with_full_names
 from pseudotrack.pipeline.dry_run import estimate
 from pseudotrack.pipeline.executor import run_units
 from pseudotrack.pipeline.label import Labelling
@@ -53,19 +55,21 @@ def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: boo
     started, url = time.monotonic(), task.url
     videos = [videos] if isinstance(videos, str | os.PathLike) else list(videos)
     writer.check_destination(url)
-    inputs = catalog(videos)
+    found = catalog(videos)
     teachers = check_teachers(task.recipe.teachers)
-    inputs = _with_geometry_if_needed(inputs, teachers)
+    found = _with_geometry_if_needed(found, teachers)
     description = task.describe(teachers)
     if dry_run:
         stored = writer.check_destination(url, description) or description
-        units = _foresee(task, inputs, retry_failed, read_plan(url), read_summaries(url))
+        plan = read_plan(url)
+        units = _foresee(task, task.named(found, plan), retry_failed, plan, read_summaries(url))
         _named_teachers(task, teachers, stored, description, lambda: units, write=False)
         return estimate(task, units, teachers)
 
     stored = writer.create(url, description)
     try:
         plan, before = recover(url)
+        inputs = task.named(found, plan)
         foresee = partial(_foresee, task, inputs, retry_failed, plan, before)
         task = replace(task, stored_names=_named_teachers(task, teachers, stored, description, foresee))
         committed = before
@@ -81,7 +85,7 @@ def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: boo
             plan, committed = recover(url)
             if not _any_withdrawn(plan, inputs, committed):
                 break
-            inputs = _with_geometry_if_needed(catalog(videos), teachers)
+            inputs = task.named(_with_geometry_if_needed(catalog(videos), teachers), plan)
     except KeyboardInterrupt:
         say("Stopped. The same command resumes.")
         raise
@@ -90,7 +94,7 @@ def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: boo
     except PseudotrackError:
         writer.write_overview(url, read_plan(url))
         raise
-    status = writer.write_overview(url, plan, committed)
+    status = with_full_names(writer.write_overview(url, plan, committed), full_names(plan))
     if not status["clips"]:
         raise PseudotrackError(f"Nothing was {task.done}. {_commonest_reasons(status['skipped'])}")
     added, elapsed = status["clips"] - _clips(before), time.monotonic() - started
@@ -177,7 +181,8 @@ def _with_geometry_if_needed(inputs: Catalog, teachers: list[CheckedTeacher]) ->
         )
     reason = f"has no geometry, which {needy} needs"
     lacking = [(source.name, reason) for source in inputs.sources if not source.geometry]
-    return Catalog([source for source in inputs.sources if source.geometry], [*inputs.skipped, *lacking])
+    sources = [source for source in inputs.sources if source.geometry]
+    return replace(inputs, sources=sources, skipped=[*inputs.skipped, *lacking])
 
 
 def _commonest_reasons(skipped: list[dict[str, str]]) -> str:

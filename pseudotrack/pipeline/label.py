@@ -8,12 +8,14 @@ import numpy as np
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.dataset.keys import clip_identity
+from pseudotrack.dataset.plans import Plan
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.pipeline.identity import Identity, identify, unchanged
 from pseudotrack.pipeline.inference import Teachers, checked_tracks
+from pseudotrack.pipeline.naming import with_short_names
 from pseudotrack.pipeline.prepare import Prepared, prepare_video
-from pseudotrack.pipeline.source import Source
+from pseudotrack.pipeline.source import Catalog, Source
 from pseudotrack.pipeline.task import Reader, Task
 from pseudotrack.progress import timing
 from pseudotrack.teachers.cycle import cycle_error
@@ -24,6 +26,9 @@ from pseudotrack.tracks import Tracks
 
 @dataclass(frozen=True)
 class Labelling(Task):
+    def named(self, inputs: Catalog, plan: Plan) -> Catalog:
+        return with_short_names(inputs, plan)
+
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
         recipe, settings = self.recipe, self.recipe.teachers
         prepared, identity = read(_prepare, source, recipe)
@@ -44,7 +49,7 @@ class Labelling(Task):
                 seconds[f"track {stored}"] += spent
             labelled = replace(sample, labels=labels, cycle_errors=errors if settings.cycle_error else {})
             with timing(seconds, "encode"):
-                clips.append(encode_sample(labelled, recipe))
+                clips.append(encode_sample(labelled, recipe, source.name))
         fingerprints: dict[str, str | None] = {source.name: str(identity)}
         return UnitContent(0, clips, {}, dict(prepared.drops), fingerprints, dict(seconds))
 
@@ -53,7 +58,7 @@ def _prepare(source: Source, recipe: Recipe) -> tuple[Prepared, Identity]:
     with unchanged(source) as snapshot:
         prepared = prepare_video(source, recipe)
         with timing(prepared.seconds, "hash"):
-            return prepared, identify(source, snapshot)
+            return prepared, identify(source, snapshot, recipe.clips)
 
 
 def _labels(teacher: Tracker, sample: Sample, track_back: bool) -> tuple[Tracks, np.ndarray | None]:

@@ -90,7 +90,10 @@ def new_entries(
     for place, source in enumerate(map(new.__getitem__, order)):
         words.pop(source.name, None)
         words[source.name] = Entry(source.name, source.version, first + place // size)
-    return [entry for name, entry in words.items() if entry != latest.get(name)]
+    entries = (entry._replace(root=inputs.roots.get(name)) for name, entry in words.items())
+    return [
+        entry for entry in (entries if inputs.roots else words.values()) if entry != latest.get(entry.source)
+    ]
 
 
 def _is_failure(reason: str) -> bool:

@@ -2,18 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pseudotrack.configs.clips import ClipSettings
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.geometry import GeometryFile
-from pseudotrack.media.video import MAX_BYTES, Video, open_video
+from pseudotrack.media.video import MAX_BYTES, Video
 from pseudotrack.pipeline.clips.cutter import Cutter
 from pseudotrack.pipeline.clips.drafts import TOO_SHORT
 from pseudotrack.pipeline.clips.queries import read_mask
@@ -61,21 +58,16 @@ def check_settings(recipe: Recipe) -> None:
             raise UsageError(f"queries.mask is a {error}.") from None
 
 
-@contextmanager
-def open_source(source: Source, clips: ClipSettings) -> Iterator[Video]:
-    with open_video(source.url, source.offset, source.size, clips.image_fps, clips.channel) as video:
-        yield video
-
-
 def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     """Raises `BadVideo` with the reason if the video gives no clip, and `StorageError` if the store fails."""
     started = time.perf_counter()
-    with open_source(source, recipe.clips) as video:
+    with source.open(recipe.clips) as video:
         cutter = Cutter(video, source, recipe)
         prepared = Prepared(*cutter.cut(), cutter.seconds)
+        _add_frame_numbers(prepared, video, source)
         if source.geometry:
             with timing(prepared.seconds, "geometry"):
-                _add_geometry(prepared, video, source.geometry, recipe)
+                _add_geometry(prepared, video, source, recipe)
     if not prepared.samples:
         reason = max(prepared.drops, key=lambda reason: (reason != TOO_SHORT, prepared.drops[reason]))
         if round(video.duration * video.fps) < min(recipe.clips.min_frames, recipe.clips.frames):
@@ -85,15 +77,34 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     return prepared
 
 
-def _add_geometry(prepared: Prepared, video: Video, url: str, recipe: Recipe) -> None:
+def _add_frame_numbers(prepared: Prepared, video: Video, source: Source) -> None:
+    """For all clips at once, since a file without an index is counted through."""
+    if times := [sample.timestamps for sample in prepared.samples]:
+        numbers = np.split(
+            video.frame_numbers(np.concatenate(times)), np.cumsum([len(each) for each in times])
+        )
+        prepared.samples = [
+            replace(sample, source=source.file, episode=source.episode, frame_numbers=own)
+            for sample, own in zip(prepared.samples, numbers, strict=False)
+        ]
+
+
+def first_geometry_frame(file: GeometryFile, video: Video, count: int, is_part: bool) -> int:
+    """A part of a file, of `count` frames, may have geometry of its own or that of the whole file."""
+    first = video.first_frame if is_part and len(file) != count else 0
+    file.check_fits(max(first + count, len(file)) if is_part else count, video.size)
+    return first
+
+
+def _add_geometry(prepared: Prepared, video: Video, source: Source, recipe: Recipe) -> None:
     """Give each sample the depth and cameras of its own frames, resize and crop."""
     times = video.frame_times()
     samples, prepared.samples = prepared.samples, []
     try:
-        with GeometryFile(url, recipe.geometry.depth_scale) as file:
-            file.check_fits(len(times), video.size)
+        with GeometryFile(str(source.geometry), recipe.geometry.depth_scale) as file:
+            first = first_geometry_frame(file, video, len(times), bool(source.span))
             for sample in samples:
-                numbers = np.searchsorted((times[1:] + times[:-1]) / 2, sample.timestamps)
+                numbers = first + np.searchsorted((times[1:] + times[:-1]) / 2, sample.timestamps)
                 placement = sample.placement
                 geometry = file.read(numbers, placement.resized_size)
                 geometry = geometry.cropped(placement.top, placement.left, sample.frames.shape[1:3])

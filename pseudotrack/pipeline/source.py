@@ -2,10 +2,16 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
-from urllib.parse import parse_qsl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from urllib.parse import parse_qsl, quote
 
 from pseudotrack import storage
+from pseudotrack.configs.clips import ClipSettings
+from pseudotrack.dataset.plans import file_of
+from pseudotrack.media.video import Video, open_video
 from pseudotrack.pipeline.versions import UNKNOWN, Version
 
 # Parameters that are usually credentials, and so are no part of a name. Any of them may still pick the video.
@@ -19,6 +25,14 @@ _SIGNED = [{key} for key in ("x-amz-signature", "x-goog-signature", "awsaccesske
 _SIGNED += [{"key-pair-id"}, {"sv", "sig"}]
 
 
+class Span(NamedTuple):
+    """The frames of a file from `start` seconds on: those before `end`, and `count` at most."""
+
+    start: float
+    end: float | None = None
+    count: int | None = None  # type: ignore[assignment]
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     url: str  # what to open, with any credentials
@@ -28,17 +42,40 @@ class Source:
     size: int | None = None
     mask: str | None = None  # an image that restricts its queries
     geometry: str | None = None  # its depth and cameras
+    queries: str | None = None  # the points that `track` follows
+    span: Span | None = None  # if it is only a part of its file
+    episode: int | str | None = None
+
+    @property
+    def file(self) -> str:
+        """The name of its file, which is its `source` in results."""
+        return self.name if self.span is None and self.episode is None else file_of(self.name)
+
+    def as_episode(self, episode: int | str | None, span: Span | None) -> "Source":
+        if episode is None and span is None:
+            return self
+        marks = [] if episode is None else [f"#episode-{quote(str(episode), safe='')}"]
+        if span and not span.count:
+            marks.append(f"#seconds-{span.start:.10g}-{'end' if span.end is None else f'{span.end:.10g}'}")
+        return replace(self, name="".join([self.name, *marks]), span=span, episode=episode)
+
+    @contextmanager
+    def open(self, clips: ClipSettings) -> Iterator[Video]:
+        with open_video(self.url, self.offset, self.size, clips.image_fps, clips.channel) as video:
+            yield video.between(*self.span) if self.span else video
 
     @property
     def companions(self) -> dict[str, str]:
         """The other files on which its result depends."""
-        return {kind: url for kind in ("mask", "geometry") if (url := getattr(self, kind))}
+        return {kind: url for kind in ("mask", "geometry", "queries") if (url := getattr(self, kind))}
 
 
 @dataclass
 class Catalog:
     sources: list[Source] = field(default_factory=list)  # by name, each once
     skipped: list[tuple[str, str]] = field(default_factory=list)  # name and reason
+    folders: list[str] = field(default_factory=list)  # local ones that were given, or hold what was
+    roots: dict[str, str] = field(default_factory=dict)  # by short name, the id of the folder it starts from
 
     def add(
         self, url: str, version: Version = UNKNOWN, mask: str | None = None, geometry: str | None = None

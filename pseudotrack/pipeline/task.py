@@ -1,26 +1,28 @@
 """What a job does with each video. The plan, the workers and the commits are the same for every task."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from pseudotrack import storage
-from pseudotrack.configs.labelling import Teacher
 from pseudotrack.configs.public import public_form, secrets_in
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset import layout, writer
+from pseudotrack.dataset.plans import Plan
 from pseudotrack.dataset.shard import TARS, ShardFormat, UnitContent
 from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.pipeline.inference import Teachers
-from pseudotrack.pipeline.source import Source
+from pseudotrack.pipeline.source import Catalog, Source
 from pseudotrack.teachers.pool import CheckedTeacher
 
 # As `read_or_fail`, but perhaps in another process, so that a decoder's crash costs no teacher.
 Reader = Callable[..., Any]
 
 _MAX_REASON_LENGTH = 500
+_FOLDERS = re.compile(r"""(?<=')/[^']*/|(?<![\w:/.])/(?:[^\s/'"]+/)+""")  # of a path, quoted or not
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,14 @@ class Task(ABC):
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
         """All that one video adds to its unit. Raises `VideoFailed`."""
 
+    def named(self, inputs: Catalog, plan: Plan) -> Catalog:
+        """The inputs as this task's plan knows them."""
+        return inputs
+
     def describe(self, teachers: Sequence[CheckedTeacher]) -> dict[str, Any]:
         """All that decides its results, for `dataset.json`."""
         recipe = public_form(self.recipe, hide_folders=True)
-        names = (Teacher.parse(entry).name for entry in recipe["teachers"]["pool"])
+        names = writer.pool_names(recipe)
         described = {
             name: layout.describe_teacher(public_form(each.kind, True), each.info, each.weights_sha256)
             | each.other_hashes
@@ -60,5 +66,9 @@ class Task(ABC):
         return text
 
     def reason(self, failure: VideoFailed, source: Source) -> str:
-        """As it may be stored."""
-        return storage.redact(self.without_secrets(failure.reason))[:_MAX_REASON_LENGTH]
+        """As it may be stored, and so published."""
+        text = storage.redact(self.without_secrets(failure.reason))
+        for url in (source.url, *source.companions.values(), self.recipe.queries.mask or ""):
+            if url.rfind("/") > 0 and storage.is_local(url):  # these folders' names may hold spaces
+                text = text.replace(url[: url.rfind("/") + 1], "")
+        return _FOLDERS.sub("", text)[:_MAX_REASON_LENGTH]

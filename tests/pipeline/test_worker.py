@@ -37,7 +37,10 @@ def sources(tmp_path_factory):
 @pytest.fixture(scope="module")
 def read(sources):
     """A reader that takes no time."""
-    prepared = {source: (prepare_video(source, RECIPE), identify(source, Snapshot())) for source in sources}
+    prepared = {
+        source: (prepare_video(source, RECIPE), identify(source, Snapshot(), RECIPE.clips))
+        for source in sources
+    }
     return lambda function, source, *_: prepared[source]
 
 

@@ -12,6 +12,7 @@ from pseudotrack import storage
 from pseudotrack.dataset import layout
 from pseudotrack.media import names, tiff
 from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
+from pseudotrack.pipeline.catalog import lerobot
 from pseudotrack.pipeline.source import Catalog
 from pseudotrack.pipeline.versions import UNKNOWN, Version
 
@@ -39,13 +40,37 @@ def add_folder(url: str, found: Catalog) -> None:
         folder, _, name = path.rpartition("/")
         return name in folders[folder] if folder in folders else exists(path)
 
+    in_datasets = tuple(_add_episodes(folders, found, is_listed))
     for folder, files in folders.items():
-        _add_files(folder, files, found, is_listed, complete=True)
+        if not f"{folder}/".startswith(in_datasets):
+            _add_files(folder, files, found, is_listed, complete=True)
+
+
+def _add_episodes(folders: dict[str, Files], found: Catalog, exists: Callable[[str], bool]) -> Iterator[str]:
+    """Of the LeRobot datasets among these folders. Yields the start of each one's paths."""
+    meta, _, info = lerobot.INFO.partition("/")
+    for root in (name.removesuffix(meta) for name in folders if name.endswith(f"/{meta}")):
+        episodes = lerobot.episodes(root[:-1]) if info in folders[root + meta] else None
+        for url, number, span in episodes or ():
+            folder, _, name = url.rpartition("/")
+            version = folders.get(folder, {}).get(name)
+            found.add(url, version or UNKNOWN, *companions(url, exists))
+            episode = found.sources.pop().as_episode(number, span)
+            if version:
+                found.sources.append(episode)
+            else:
+                found.skipped.append((episode.name, "not found"))
+        if episodes:
+            yield root
+
+
+def glob_root(pattern: str) -> str:
+    return re.split(r"/[^/]*[*?[]", pattern)[0]
 
 
 def add_matches(pattern: str, found: Catalog) -> None:
     """What a glob matches. Brackets that match nothing as a set of characters are taken as they are."""
-    root = re.split(r"/[^/]*[*?[]", pattern)[0]
+    root = glob_root(pattern)
     matches = _glob(root, pattern)
     if not matches and "[" in pattern:
         matches = _glob(root, pattern.replace("[", "[[]"))
@@ -147,7 +172,8 @@ def _walk_disk(root: str, found: Catalog) -> Iterator[tuple[str, Files]]:
         except OSError as error:
             found.skip(folder, f"unreadable folder: {error.strerror}")
             continue
-        is_dataset = {layout.DESCRIPTION, layout.SHARDS} <= {entry.name for entry in entries}
+        inside = {entry.name for entry in entries}
+        is_dataset = layout.DESCRIPTION in inside and inside & {layout.SHARDS, layout.PLANS}
         if real in seen or is_dataset:
             continue
         seen.add(real)

@@ -3,24 +3,25 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from operator import attrgetter
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.media import names
-from pseudotrack.pipeline.catalog.folders import add_folder, add_matches, companions
+from pseudotrack.pipeline.catalog.folders import add_folder, add_matches, companions, glob_root
 from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES, add_list
 from pseudotrack.pipeline.catalog.tars import expand_tars
 from pseudotrack.pipeline.source import Catalog, Source, hidden_part
-from pseudotrack.pipeline.versions import MAX_ASKED_ABOUT, UNSEEN, Snapshot, Version
+from pseudotrack.pipeline.versions import MAX_ASKED_ABOUT, UNKNOWN, UNSEEN, Snapshot, Version
+
+QueriesOf = Callable[[Source, Snapshot], str | None]  # finds the file of a video's points
 
 
-def catalog(inputs: storage.Url | Iterable[storage.Url]) -> Catalog:
+def catalog(inputs: storage.Url | Iterable[storage.Url], queries_of: QueriesOf | None = None) -> Catalog:
     found = Catalog()
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         before = len(found.sources) + len(found.skipped)
@@ -33,15 +34,18 @@ def catalog(inputs: storage.Url | Iterable[storage.Url]) -> Catalog:
     _ask_for_versions(found)
     found.sources = _told_apart(found.sources)
     expand_tars(found)
-    sources, skipped = _with_companions(_each_once(found.sources)), dict(found.skipped)
+    sources, skipped = _with_companions(_each_once(found.sources), queries_of), dict(found.skipped)
     for source in sources if skipped else ():
         skipped.pop(source.name, None)  # passed over in its folder, but also named itself
-    return Catalog(sources, sorted(skipped.items()))
+    return Catalog(sources, sorted(skipped.items()), found.folders)
 
 
 def _add_input(url: str, found: Catalog) -> None:
     local = storage.is_local(url)
     info = storage.info(os.path.realpath(url) if local else url)
+    if local:
+        is_folder = info and info["type"] == "directory"
+        found.folders.append(url if is_folder else (url if info else glob_root(url) + "/").rpartition("/")[0])
     if info is None:
         if not re.search(r"[*?[]", storage.redact(url)):
             raise UsageError(f"There is no file or folder {storage.redact(url)}.")
@@ -57,21 +61,20 @@ def _add_input(url: str, found: Catalog) -> None:
 
 def _ask_for_versions(found: Catalog) -> None:
     """Of listed videos in buckets, if they are few enough to afford a request for each."""
-    unknown = (source for source in found.sources if not source.version and storage.in_bucket(source.url))
-    asked = list(islice(unknown, MAX_ASKED_ABOUT + 1))
+    asked = {source.url for source in found.sources if not source.version and storage.in_bucket(source.url)}
     if 0 < len(asked) <= MAX_ASKED_ABOUT:
         with ThreadPoolExecutor(storage.CONCURRENT_REQUESTS) as pool:
-            answers = dict(zip(asked, pool.map(_with_version, asked), strict=True))
-        found.sources = [answers.get(source, source) for source in found.sources]
+            answers = dict(zip(asked, pool.map(_asked_version, asked), strict=True))
+        found.sources = [replace(each, version=answers.get(each.url, each.version)) for each in found.sources]
 
 
-def _with_version(source: Source) -> Source:
+def _asked_version(url: str) -> Version:
     """One that is missing or barred gets its reason when it is opened."""
-    with suppress(PermissionError, UsageError):
-        info = storage.info(source.url)
+    with suppress(*UNSEEN):
+        info = storage.info(url)
         if info and info["type"] == "file":
-            return replace(source, version=Version.remote(info))
-    return source
+            return Version.remote(info)
+    return UNKNOWN
 
 
 def _told_apart(sources: list[Source]) -> list[Source]:
@@ -93,16 +96,20 @@ def _told_apart(sources: list[Source]) -> list[Source]:
     return sources
 
 
-def _with_companions(sources: list[Source]) -> list[Source]:
-    """A new mask or new geometry makes a new version of its video."""
+def _with_companions(sources: list[Source], queries_of: QueriesOf | None) -> list[Source]:
+    """A new mask, new geometry or another span makes a new version of its video."""
+    if queries_of:
+        snapshot = Snapshot(many=len(sources) > MAX_ASKED_ABOUT)
+        sources = [replace(source, queries=queries_of(source, snapshot)) for source in sources]
     urls = {url for source in sources for url in source.companions.values()}
     snapshot, versions = Snapshot(many=len(urls) > MAX_ASKED_ABOUT), {}
     for url in urls:
         with suppress(*UNSEEN):
             versions[url] = [] if url.startswith("http") else [version for _, version in snapshot.tree(url)]
-    for place, source in enumerate(sources if urls else ()):
-        if extra := {kind: versions.get(url) for kind, url in source.companions.items()}:
-            sources[place] = replace(source, version=source.version.plus(extra))
+    for place, source in enumerate(sources):
+        if source.span or (urls and source.companions):
+            extra = {kind: versions.get(url) for kind, url in source.companions.items()}
+            sources[place] = replace(source, version=source.version.plus(extra, source.span))
     return sources
 
 

@@ -7,6 +7,7 @@ import stat
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import repeat
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from pseudotrack import storage, tables
 from pseudotrack.errors import UsageError
 from pseudotrack.media.names import VIDEO_SUFFIXES, suffix
 from pseudotrack.pipeline.catalog.folders import add_folder, companions, exists
-from pseudotrack.pipeline.source import Catalog
+from pseudotrack.pipeline.source import Catalog, Span
 from pseudotrack.pipeline.versions import UNKNOWN, Version
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
@@ -26,6 +27,11 @@ _PATH_NAMES = "video_path file_path url video_url content_url uri video_file fil
 _PATH_NAMES += " paths urls files videos clips"
 _PATH = {"path": _PATH_NAMES.split()}
 _EXTRAS = {"mask": ["mask_path"], "geometry": ["geometry_path"], "size": [], "etag": []}
+_EXTRAS |= {
+    "episode": ["episode_index", "episode_id"],
+    "start": ["start_time", "start_seconds", "from_timestamp"],
+}
+_EXTRAS |= {"end": ["end_time", "end_seconds", "to_timestamp"]}
 _SEPARATOR = re.compile("[,;\t]")
 
 Row = tuple[str, ...]  # a video and its `_EXTRAS`
@@ -35,18 +41,49 @@ def add_list(url: str, found: Catalog) -> None:
     folder = url.rpartition("/")[0] if storage.is_local(url) else url.partition("?")[0].rpartition("/")[0]
     is_parquet = suffix(storage.redact(url)) == ".parquet"
     stores = set()
-    for video, mask, geometry, size, etag in _parquet_rows(url) if is_parquet else _text_rows(url, folder):
+    for video, mask, geometry, size, etag, *part in (
+        _parquet_rows(url) if is_parquet else _text_rows(url, folder)
+    ):
         if not video:
             continue
-        video = _resolve(video, folder)
+        video, before = _resolve(video, folder), len(found.sources)
         extras = _resolve(mask, folder) if mask else None, _resolve(geometry, folder) if geometry else None
         if video.startswith("/"):
             _add_local(video, *extras, found)
-            continue
-        if (store := video.partition("://")[0]) not in stores:
-            stores.add(store)
-            storage.filesystem(video)  # a missing package is one message now, not a reason for each video
-        found.add(video, Version.hashed(size, etag) if etag and store == "s3" else UNKNOWN, *extras)
+        else:
+            if (store := video.partition("://")[0]) not in stores:
+                stores.add(store)
+                storage.filesystem(video)  # a missing package is one message now, not a reason for each video
+            found.add(video, Version.hashed(size, etag) if etag and store == "s3" else UNKNOWN, *extras)
+        if any(part):
+            episode, span = (
+                _episode(part[0]),
+                _span(*part[1:], f"{storage.redact(url)}, at {storage.redact(video)}"),
+            )
+            found.sources[before:] = [source.as_episode(episode, span) for source in found.sources[before:]]
+
+
+def _episode(cell: str) -> int | str | None:
+    """A spreadsheet may have made `3.0` of 3."""
+    return int(cell.partition(".")[0]) if re.fullmatch(r"[0-9]{1,18}(\.0+)?", cell) else cell or None
+
+
+def _span(start: str, end: str, where: str) -> Span | None:
+    if not start and not end:
+        return None
+    span = Span(_seconds(start or "0", where), _seconds(end, where) if end else None)
+    if span.end is not None and span.end <= span.start:
+        raise UsageError(f"{where}: the end, {end}, must come after the start, {start or 0}.")
+    return span
+
+
+def _seconds(cell: str, where: str) -> float:
+    """`75.5`, `75,5` or `1:15.5`."""
+    if not re.fullmatch(r"(\d+:){0,2}(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d\d?)?", cell):
+        raise UsageError(
+            f"{where}: start and end are in seconds from the first frame, which {cell!r} is not."
+        )
+    return sum(float(part) * 60**power for power, part in enumerate(cell.replace(",", ".").split(":")[::-1]))
 
 
 def _add_local(listed: str, mask: str | None, geometry: str | None, found: Catalog) -> None:
@@ -59,8 +96,8 @@ def _add_local(listed: str, mask: str | None, geometry: str | None, found: Catal
         inside = Catalog()
         add_folder(path, inside)
         found.skipped += inside.skipped
-        for source in inside.sources:
-            found.add(source.url, source.version, mask or source.mask, geometry or source.geometry)
+        for each in inside.sources:
+            found.sources.append(replace(each, mask=mask or each.mask, geometry=geometry or each.geometry))
         if not inside.sources:
             found.skip(path, "not a video: a folder without videos")
     else:
