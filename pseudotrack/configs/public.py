@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, is_dataclass
+from pathlib import Path
 from typing import Any
 
 from pseudotrack import storage
@@ -31,7 +32,7 @@ _SAFE_OPTIONS = {
 
 
 def public_form(value: Any, hide_folders: bool = False) -> Any:
-    """A recipe, or a part of one, without credentials and, if asked, with only the last part of each path.
+    """A recipe, or a part of one, without credentials and, if asked, with files' names in place of paths.
 
     A tracker's option may hold anything. One that is named like a secret is hidden, so it may also change.
     Other text that is not known to be safe becomes a hash, which still shows a change.
@@ -48,8 +49,9 @@ def public_form(value: Any, hide_folders: bool = False) -> Any:
     if not isinstance(value, str | os.PathLike):
         return value
     text = storage.redact(value)
-    is_path = text.startswith(("/", "~", "file://"))
-    return text.rstrip("/").rpartition("/")[2] if hide_folders and is_path else text
+    if hide_folders and text.startswith(("/", "~", "file://")):
+        return Path(text).name if Path(text).suffix else "(folder)"
+    return text
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[str]:
