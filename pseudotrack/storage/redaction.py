@@ -19,7 +19,7 @@ def redact(text: str | os.PathLike[str]) -> str:
     A text that begins with a URL is taken to be that URL, so its whole query goes, whatever that holds.
     """
     text = os.fspath(text)
-    if "://" not in text:
+    if "://" not in text or not any(mark in text for mark in "@?;&#"):  # spares a million parsings
         return text
     end = leading.end() if (leading := _LEADING.match(text)) else 0
     return _ONE_OF_CHAIN.sub(_public, text[:end]) + _IN_MESSAGE.sub(_public, text[end:])

@@ -95,7 +95,9 @@ def track_video(
                 write_npz(path, tracks, queries, seconds, names=np.array(names), frame_numbers=numbers)
     result = describe(out, len(frames), video.size, len(queries))
     if marks:
-        chosen = frames_to_mark(tracks, marks.dense(0, len(frames))[2], video.size, _SUGGESTIONS)
+        is_marked = np.zeros_like(tracks.valid)
+        is_marked[marks.frame, marks.track] = True
+        chosen = frames_to_mark(tracks, is_marked, video.size, _SUGGESTIONS)
         result["frames_to_mark"] = [start + points.first_frame + frame for frame in chosen]
     return result | {"visible_share": float(tracks.visible.mean())}
 

@@ -107,6 +107,8 @@ def test_stills_that_are_not_the_videos_frames_are_refused(project):
     (project / "videos/cage.mp4").rename(project / "videos/other.mp4")
     with pytest.raises(UsageError, match=r"cannot be matched.*no video called cage"):
         read_benchmark(project)
+    with pytest.raises(UsageError, match="no video called cage"):  # and least of all the stills themselves
+        read_benchmark((project / "labeled-data/cage").rename(project / "cage"))
 
 
 def test_a_networks_output_counts_where_it_is_sure_and_nobody_has_labelled(project):

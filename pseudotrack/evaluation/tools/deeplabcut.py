@@ -147,12 +147,14 @@ def _on_stills(marks: Marks, paths: list[str]) -> list[Marks]:
     found = []
     for name in dict.fromkeys(videos[row] for row in marks.frame):
         own = marks.select(np.array(videos)[marks.frame] == name)
-        base = f"{project}/{STILLS}/{name}" if folder == project else folder
+        base = f"{project}/{STILLS}/{name}"
+        base = base if storage.info(base) else folder
         stills = {numbers[row]: f"{base}/{paths[row].rpartition('/')[2]}" for row in own.frame}
         stored, settings = known.get(name, (name, {}))
         crop = [int(each) for each in re.findall(r"\d+", str(settings.get("crop")))]
         own = replace(own, frame=np.array(numbers)[own.frame], to_pixels=partial(_to_pixels, stills, crop))
-        found.append(replace(own, video_name=name, video=find_video(stored, f"{project}/config.yaml")))
+        video = find_video(stored, f"{project}/config.yaml")
+        found.append(replace(own, video_name=name, video=None if video == base else video))
     return found
 
 
