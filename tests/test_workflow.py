@@ -42,30 +42,34 @@ def test_the_default_recipe_from_and_to_s3_and_the_readmes_python(bucket, cli, t
     assert "(30, 2, 2)" in printed.stdout
 
 
-@pytest.mark.parametrize("name", ["full", "paper"])
+@pytest.mark.parametrize("name", ["full", "paper", "open"])
 def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_path, cli):
     reduced = {
         "cowtracker": ("cowtracker_reduced", {"size": "reduced", "resolution": [112, 112], "iterations": 1}),
-        "tapir": ("tapir", {"iterations": 1}),
+        "alltracker": ("alltracker_tiny", {"resolution": [128, 128], "iterations": 1}),
     }
+    recipe, is_open = pseudotrack.load_recipe(name), name == "open"
+
+    def student_file(architecture):
+        if is_open:
+            return small.write_start(tmp_path / f"{architecture}.safetensors", architecture)
+        return debug_checkpoint(architecture, tmp_path)
+
     pool = []
-    for teacher in pseudotrack.load_recipe(name).teachers.parsed_pool():
+    for teacher in recipe.teachers.parsed_pool():
         model, options = reduced.get(teacher.name, (None, {}))
-        weights = seeded_checkpoint(model, tmp_path) if model else debug_checkpoint(teacher.name, tmp_path)
+        weights = seeded_checkpoint(model, tmp_path) if model else student_file(teacher.name)
         pool.append(asdict(teacher) | {"weights": str(weights), "options": teacher.options | options})
-    settings = BRIEF | {"clips.frames": 4, "clips.per_video": 1, "teachers.per_clip": 4}
-    settings |= {
-        "teachers.pool": json.dumps(pool),
-        "student.weights": debug_checkpoint("cotracker3_offline", tmp_path),
-    }
+    settings = BRIEF | {"clips.frames": 4, "clips.per_video": 1, "teachers.per_clip": len(pool)}
+    settings |= {"teachers.pool": json.dumps(pool), "student.weights": student_file(recipe.student.init)}
     out = tmp_path / "out"
     result = cli(
         "run", sliding_video(tmp_path / "a.mp4"), "--out", out, "--config", name, *as_options(settings)
     )
-    assert "non-commercial use only" in result.stdout
+    assert ("non-commercial use only" in result.stdout) != is_open
     (sample,) = pseudotrack.open_dataset(out / "dataset")
     assert list(sample.labels) == [teacher["name"] for teacher in pool]
-    assert not pseudotrack.load_tracker(out / "student").info.commercial_use
+    assert pseudotrack.load_tracker(out / "student").info.commercial_use == is_open
 
 
 def test_added_videos_get_a_new_student_and_the_old_is_kept_whole_despite_ctrl_c(

@@ -34,7 +34,6 @@ from pseudotrack.networks.cowtracker.sizes import SIZES
 from pseudotrack.networks.layers import resize_frames
 from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.registry import named_architecture
-from pseudotrack.networks.tapir.model import BOOTSTAPIR, TAPIR, TapirNetwork
 from pseudotrack.teachers.framing import Framing
 
 FRAMES, SIZE, POINTS = 32, (384, 512), 384
@@ -93,10 +92,6 @@ def student_network(name: str) -> tuple[Callable[[], nn.Module], Run]:
     return lambda: network_class.build(network_class.named_size()), run
 
 
-def run_tapir(network: nn.Module, frames: Tensor, queries: Tensor) -> object:
-    return network(frames, queries, (256, 256), ITERATIONS).cpu()
-
-
 def run_alltracker(network: nn.Module, frames: Tensor, _: Tensor) -> object:
     """One run. A query's four pixels lie in about one and a quarter cells."""
     maps = [each for block in frames.split(8) for each in network.encode(resize_frames(block, SIZE))]
@@ -113,9 +108,10 @@ def run_cowtracker(network: nn.Module, frames: Tensor, _: Tensor) -> object:
 
 def rows(officials: dict[str, Official]) -> dict[tuple[str, str], Callable[[], list[Kernel]]]:
     """By the work's name and whose code it is."""
-    ours = {name: student_network(name) for name in (STUDENT, "cotracker3_online", "tapnext")} | {
-        "tapir": (partial(TapirNetwork, TAPIR, 20), run_tapir),
-        "bootstapir": (partial(TapirNetwork, BOOTSTAPIR, 20), run_tapir),
+    ours = {
+        name: student_network(name)
+        for name in (STUDENT, "cotracker3_online", "tapnext", "tapir", "bootstapir")
+    } | {
         "alltracker": (partial(AllTrackerNetwork, "full"), run_alltracker),
         "cowtracker": (partial(CowTrackerNetwork, SIZES["released"]), run_cowtracker),
     }

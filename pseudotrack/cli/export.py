@@ -10,7 +10,7 @@ def export(
     out: Annotated[str, typer.Option(metavar="FILE.pth", help="The checkpoint to write.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Write a CoTracker3 student as a checkpoint that the official code loads."""
+    """Write a CoTracker3, TAPIR or TAPNext student as a checkpoint that the official code loads."""
     from pseudotrack.teachers.export import export_student
 
     result = export_student(run, out)

@@ -146,7 +146,10 @@ class PretrainSettings(TrainingSettings):
     height: int = setting(144, "Height of a training clip in pixels.", least=32, most=2160)
     width: int = setting(144, "Width of a training clip in pixels.", least=32, most=4096)
     resolution: list[int] = setting(
-        [384, 512], "Height and width at which the result tracks.", least=32, most=4096
+        [384, 512],
+        "Height and width at which the result tracks. `tapnext` keeps its clips' size.",
+        least=32,
+        most=4096,
     )
     kubric: str | None = setting(
         None, "A folder of CoTracker3 Kubric sequences, in place of generated scenes."

@@ -30,6 +30,7 @@ class StudentSpec:
     size_multiple: int = 1  # of a frame's height and width
     min_side: int = 32
     resize: Literal["antialias", "bilinear", "align_corners"] = "antialias"  # how frames reach its resolution
+    whole_frames: bool = False  # it learns positions in the frame, so it trains only at its own resolution
     max_frames: int | None = None  # longer clips are tracked in overlapping windows
     max_points: int = 2048  # more are tracked in groups
 

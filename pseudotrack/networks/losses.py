@@ -33,8 +33,7 @@ def tracking_losses(
     """The weighted terms, averaged over clips. `causal` ignores tracks before their query."""
     xy, weight, track_weight = batch.xy, batch.weight, settings.track_weight
     visible = batch.visible.float()
-    times = torch.arange(xy.shape[1], device=xy.device)[:, None]
-    tracked = weight * (times >= batch.queries[:, None, :, 0]) if causal else weight
+    tracked = from_query_on(batch) if causal else weight
     seen = tracked * visible
     hidden = tracked * (1 - visible) * batch.located
     judged = weight * batch.teaches_visibility[:, None, None]
@@ -48,8 +47,8 @@ def tracking_losses(
         terms += [
             track_weight * _VISIBLE_WEIGHT * _track_term(huber, seen[:, span]),
             track_weight * _OCCLUDED_WEIGHT * _track_term(error.abs(), hidden[:, span]),
-            _cross_entropy(window.visibility_logit, visible[:, span], judged[:, span]),
-            _cross_entropy(window.confidence_logit, close.float(), (judged * visible)[:, span]),
+            cross_entropy(window.visibility_logit, visible[:, span], judged[:, span]),
+            cross_entropy(window.confidence_logit, close.float(), (judged * visible)[:, span]),
         ]
     return dict(zip(_TERMS, torch.stack(terms).view(len(windows), -1).mean(0), strict=True))
 
@@ -60,18 +59,35 @@ def holding_loss(windows: Sequence[Window], starting: Sequence[Window], batch: B
     terms = []
     for window, anchor in zip(windows, starting, strict=True):
         target = anchor.visibility_logit.sigmoid()
-        entropy = _cross_entropy(anchor.visibility_logit, target, weight)
-        terms.append(_cross_entropy(window.visibility_logit, target, weight) - entropy)
+        entropy = cross_entropy(anchor.visibility_logit, target, weight)
+        terms.append(cross_entropy(window.visibility_logit, target, weight) - entropy)
     return torch.stack(terms).mean()
+
+
+def distance_huber(error: Tensor, delta: float) -> Tensor:
+    """The Huber loss (...) of the length of `error` (..., 2). Its gradient is finite at 0."""
+    square = error.square().sum(-1)
+    return torch.where(square < delta**2, square / 2, delta * (square.clamp(min=delta**2).sqrt() - delta / 2))
+
+
+def mean_per_clip(cost: Tensor, weight: Tensor) -> Tensor:
+    """Each clip's mean of `cost` (..., B, T, N) under `weight` (B, T, N)."""
+    return (cost * weight).sum((-2, -1)) / (weight.sum((-2, -1)) + 1e-6)
+
+
+def from_query_on(batch: Batch) -> Tensor:
+    """The labels' weight (B, T, N), but 0 before each query."""
+    times = torch.arange(batch.xy.shape[1], device=batch.xy.device)[:, None]
+    return batch.weight * (times >= batch.queries[:, None, :, 0])
 
 
 def _track_term(cost: Tensor, weight: Tensor) -> Tensor:
     """The mean of `cost` (I, B, S, N, 2) under `weight` (B, S, N). Later iterations count more."""
-    per_clip = (cost.mean(-1) * weight).sum((-2, -1)) / (weight.sum((-2, -1)) + 1e-6)
+    per_clip = mean_per_clip(cost.mean(-1), weight)
     decay = _ITERATION_DECAY ** torch.arange(len(cost) - 1, -1, -1, device=cost.device)
     return (decay[:, None] * per_clip).mean()
 
 
-def _cross_entropy(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+def cross_entropy(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
     loss = F.binary_cross_entropy_with_logits(logits, target.expand_as(logits), reduction="none")
     return (loss * weight).mean()

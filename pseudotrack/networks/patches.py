@@ -26,7 +26,7 @@ def sample_patches(
     """Bilinear patches (B, ..., K, K, C) around xy (B, ..., 2), each in its own frame (B, ...)."""
     rows, inside, fraction = _locate(maps, frame, xy, radius, zero_padding)
     cells = _gather(maps, rows)
-    return _blend(_masked(cells, inside), fraction)
+    return blend(_masked(cells, inside), fraction)
 
 
 def correlate_patches(
@@ -62,7 +62,7 @@ class _Correlation(torch.autograd.Function):
         def correlate(block: slice) -> Tensor:
             cells = _gather(maps, rows[block].flatten(1))
             products = (cells @ templates[block].mT).unflatten(1, rows.shape[1:])
-            return _blend(_masked(products, inside, block), fraction[block])
+            return blend(_masked(products, inside, block), fraction[block])
 
         if len(blocks := _blocks(maps, rows)) == 1:
             return correlate(blocks[0])
@@ -75,7 +75,7 @@ class _Correlation(torch.autograd.Function):
         to_templates = templates.new_empty(templates.shape)
         for block in _blocks(maps, rows):
             # The gradient of a blend is the opposite blend.
-            spread = _blend(F.pad(gradient[block], (0, 0, 1, 1, 1, 1)), 1 - fraction[block])
+            spread = blend(F.pad(gradient[block], (0, 0, 1, 1, 1, 1)), 1 - fraction[block])
             to_products, some_rows = _masked(spread, inside, block).flatten(1, 3), rows[block].flatten(1)
             to_templates[block] = to_products.mT @ _gather(maps, some_rows)
             # On a GPU, PyTorch would send a product of inner size 1 to Triton, which needs a C compiler.
@@ -115,7 +115,7 @@ def _gather(maps: Tensor, rows: Tensor) -> Tensor:
     return maps.flatten(0, -2).index_select(0, rows.flatten()).view(*rows.shape, -1)
 
 
-def _blend(cells: Tensor, fraction: Tensor) -> Tensor:
+def blend(cells: Tensor, fraction: Tensor) -> Tensor:
     """(..., K + 1, K + 1, C) at whole cells -> (..., K, K, C), a fraction (..., 2) of a cell further on."""
     right, down = fraction[..., None, None, None].unbind(-4)
     rows = torch.lerp(cells[..., :-1, :, :], cells[..., 1:, :, :], down)

@@ -11,6 +11,8 @@ BUILT_IN = {
     "cotracker3_offline": "pseudotrack.networks.cotracker.cotracker3:CoTracker3Offline",
     "cotracker3_online": "pseudotrack.networks.cotracker.cotracker3:CoTracker3Online",
     "cotracker2": "pseudotrack.networks.cotracker.cotracker2:CoTracker2",
+    "tapir": "pseudotrack.networks.tapir.model:TapirNetwork",
+    "bootstapir": "pseudotrack.networks.tapir.model:BootsTapirNetwork",
     "tapnext": "pseudotrack.networks.tapnext.model:TapNextNetwork",
 }
 

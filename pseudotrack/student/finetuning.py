@@ -105,6 +105,8 @@ class Examples:
 
     def _size(self, sample: Sample) -> Size:
         """The clip's size if the frame that it was cut from is brought to the student's resolution."""
+        if self._viewer.spec.whole_frames:
+            return self._resolution
         height, width = sample.frames.shape[1:3]
         whole = sample.placement.resized_size
         if not self._settings.rescale:

@@ -45,7 +45,8 @@ class Pretraining:
         if not settings.init:
             network, card = from_scratch(network_class, settings.size, self._seed)
         self._freeze(network)
-        return network, replace(card, resolution=(sides[2], sides[3]))
+        height, width = sides[:2] if spec.whole_frames else sides[2:]
+        return network, replace(card, resolution=(height, width))
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
         settings = self.settings

@@ -37,7 +37,14 @@ def test_a_run_comes_out_with_the_official_tensors_and_replaces_nothing(cli, tmp
     assert out.read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["tiny", "cotracker3_offline"])
+def test_tapir_comes_out_as_it_went_in(tmp_path):
+    network = named_architecture("tapir").from_official(seeded_tensors("tapir"))
+    save_student(tmp_path / "student", network, StudentCard((256, 256), "Apache-2.0", commercial_use=True))
+    export_student(tmp_path / "student", tmp_path / "out.pth")
+    torch.testing.assert_close(torch.load(tmp_path / "out.pth"), seeded_tensors("tapir"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["tiny", "cotracker3_offline", "bootstapir"])
 def test_a_network_that_the_official_code_lacks_is_refused(name, tmp_path):
     with pytest.raises(UsageError, match="has a network like this"):
         export_student(debug_checkpoint(name, tmp_path), tmp_path / "out.pth")

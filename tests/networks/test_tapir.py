@@ -6,27 +6,30 @@ import torch
 
 from pseudotrack.networks import layers
 from pseudotrack.networks.precision import freeze
-from pseudotrack.networks.tapir.checkpoint import load_tapir
-from pseudotrack.networks.tapir.model import BOOTSTAPIR, TAPIR, _mixer_input, pass_sizes
+from pseudotrack.networks.registry import named_architecture
+from pseudotrack.networks.tapir.model import _mixer_input, pass_sizes
 from tests.networks.recording import record
 from tests.seeded import golden, seeded_tensors
 
-VARIANTS = {"tapir": TAPIR, "bootstapir": BOOTSTAPIR}
+VARIANTS = ["tapir", "bootstapir"]
 
 
 def seeded_network(model, softmax_factor=20):
-    network = load_tapir(seeded_tensors(model), VARIANTS[model], softmax_factor)
+    network = named_architecture(model).from_official(seeded_tensors(model))
+    network.set_softmax_factor(softmax_factor)
     return freeze(network, torch.device("cpu"), torch.float32)
 
 
 def run(network, case):
-    """(T, N, 4) as raster x, y and the two logits."""
-    video, size = case["video"], case["video"].shape[1:3]
-    extent = torch.tensor([1, size[1], size[0], 1, 1])
+    """The first estimate and every iteration, (5, T, N, 4), as raster x, y and the two logits."""
+    video, queries = (
+        torch.from_numpy(case["video"]),
+        torch.from_numpy(case["queries"] - np.float32([0, 0.5, 0.5])),
+    )
     with torch.inference_mode():
-        queries = torch.from_numpy(case["queries"]) / extent[:3]
-        answer = network(torch.from_numpy(video), queries, size, int(case["iters"]))
-    return answer.transpose(0, 1) * extent[1:]
+        [stages] = network(video[None], queries[None], int(case["iters"])).windows
+    logits = torch.stack([stages.visibility_logit, stages.confidence_logit], -1)
+    return torch.cat([stages.xy + 0.5, -logits], -1)[:, 0]
 
 
 def assert_matches(answer, expected, pattern="{}"):
@@ -43,12 +46,12 @@ def assert_matches(answer, expected, pattern="{}"):
 @pytest.mark.parametrize("model", VARIANTS)
 def test_golden(model):
     expected, network = golden(f"{model}.basic"), seeded_network(model)
-    count, height, width, _ = expected["video"].shape
-    inputs, outputs = record(
-        network, "backbone.stem", "backbone", "matcher", "matcher.embed", "matcher.heat", "mixer"
-    )
+    count = len(expected["video"])
+    inputs, outputs = record(network, "backbone.stem", "backbone", "matcher.embed", "matcher.heat", "mixer")
 
-    assert_matches(run(network, expected), expected)
+    stages = run(network, expected)
+    assert_matches(stages[-1], expected)
+    assert_matches(stages, expected, "iter_{}")
 
     fine, coarse = outputs["backbone"][0]
     cost, heat = (
@@ -68,20 +71,17 @@ def test_golden(model):
     for key, result in results.items():
         tolerance = 1e-4 * np.abs(expected[key]).max()
         np.testing.assert_allclose(result, expected[key], rtol=0, atol=tolerance, err_msg=key)
-    first = outputs["matcher"][0].transpose(0, 1) * torch.tensor([256, 256, 1, 1])
-    iterations = torch.cat([first[None], steps[..., :4]]).cumsum(0)
-    assert_matches(iterations * torch.tensor([width / 256, height / 256, 1, 1]), expected, "iter_{}")
 
 
 def test_golden_with_softmax_factor_10():
     expected = golden("bootstapir.basic")
-    assert_matches(run(seeded_network("bootstapir", 10), expected), expected, "{}_temperature10")
+    assert_matches(run(seeded_network("bootstapir", 10), expected)[-1], expected, "{}_temperature10")
 
 
 def test_golden_with_two_passes_in_the_smallest_blocks(monkeypatch):
     monkeypatch.setattr(layers, "_CPU_BLOCK", 1)
     expected = golden("tapir.multires")
-    assert_matches(run(seeded_network("tapir"), expected), expected)
+    assert_matches(run(seeded_network("tapir"), expected)[-1], expected)
 
 
 @pytest.mark.parametrize(

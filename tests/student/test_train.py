@@ -45,6 +45,28 @@ def test_the_visibility_head_stays_bit_identical_while_the_rest_moves(tmp_path, 
     assert not any(old.equal(new) for old, new in pairs if old not in head and old.dim() > 1)
 
 
+@pytest.mark.parametrize(
+    ("architecture", "frozen"),
+    [
+        ("tapir", ("matcher.summarise", "matcher.judge", "mixer.visibility_head")),
+        ("bootstapir", ("matcher.summarise", "matcher.judge", "mixer.visibility_head")),
+        ("tapnext", ("heads.visibility",)),
+    ],
+)
+def test_other_students_resume_exactly_and_only_their_visibility_stays(
+    tmp_path, dataset, stop_after, architecture, frozen
+):
+    start = write_start(tmp_path / "start.safetensors", architecture)
+    config = recipe(architecture, weights=start, steps=2, weight_decay=0.1, synthetic_share=0.5, batch_size=2)
+    stop_after(1, train, dataset, tmp_path / "stopped", config)
+    for run in ("stopped", "whole"):
+        train(dataset, tmp_path / run, config)
+    before, after = weights(tmp_path, "start.safetensors"), weights(tmp_path / "whole")
+    assert same(after, weights(tmp_path / "stopped"))
+    kept = {name for name in after if after[name].equal(before[name]) and name != "matcher.heat.bias"}
+    assert kept == {name for name in after if name.startswith(frozen)}
+
+
 def test_the_error_on_a_stored_clip_falls(tmp_path, start):
     dataset = make_dataset(tmp_path / "dataset", videos=1, clips=1)
     plain = {"augment": False, "crop": None, "frames": 8, "points": 16, "optimiser": "muon"}

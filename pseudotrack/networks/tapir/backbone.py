@@ -6,23 +6,27 @@ from torch import Tensor, nn
 from pseudotrack.networks.layers import Compilable, blockwise, tanh_gelu
 from pseudotrack.networks.norm import InstanceNorm
 
-FINE_WIDTH, COARSE_WIDTH = 128, 256
-
 
 class Backbone(nn.Module):
-    def __init__(self, extra_blocks: int) -> None:
+    def __init__(self, widths: tuple[int, int, int], extra_blocks: int) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(3, 64, 7, stride=2, bias=False)
+        stem, fine, coarse = widths
+        self.stem = nn.Conv2d(3, stem, 7, stride=2, bias=False)
         self.groups = nn.Sequential(
             *(
                 nn.Sequential(_Block(inputs, width, stride, projects=True), _Block(width, width))
-                for inputs, width, stride in ((64, 64, 1), (64, 128, 2), (128, 256, 2), (256, 256, 1))
+                for inputs, width, stride in (
+                    (stem, stem, 1),
+                    (stem, fine, 2),
+                    (fine, coarse, 2),
+                    (coarse, coarse, 1),
+                )
             )
         )
-        self.extra = nn.Sequential(*(_ExtraBlock() for _ in range(extra_blocks)))
+        self.extra = nn.Sequential(*(_ExtraBlock(coarse) for _ in range(extra_blocks)))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(T, 3, H, W) in [0, 1] -> unit vectors (T, H/4, W/4, 128) and (T, H/8, W/8, 256)."""
+        """(T, 3, H, W) in [0, 1] -> unit vectors (T, H/4, W/4, fine) and (T, H/8, W/8, coarse)."""
         pixels = images[0, 0].numel()
         fine = blockwise(self._fine, images, item_size=32 * pixels)
         coarse = blockwise(lambda maps: self.extra(self.groups[2:](maps)), fine, item_size=8 * pixels)
@@ -51,11 +55,11 @@ class _Block(Compilable):
 
 
 class _ExtraBlock(Compilable):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(COARSE_WIDTH)
-        self.expand = nn.Conv2d(COARSE_WIDTH, 4 * COARSE_WIDTH, 3, padding=1)
-        self.project = nn.Conv2d(4 * COARSE_WIDTH, COARSE_WIDTH, 3, padding=1)
+        self.norm = nn.LayerNorm(width)
+        self.expand = nn.Conv2d(width, 4 * width, 3, padding=1)
+        self.project = nn.Conv2d(4 * width, width, 3, padding=1)
 
     def forward(self, maps: Tensor) -> Tensor:
         normed = self.norm(maps.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from pseudotrack.networks.checkpoints import NameTable, load_strictly
-from pseudotrack.networks.tapir.model import TapirNetwork, Variant
+from pseudotrack.networks.checkpoints import NameTable
 
 NAMES: NameTable = (
     (r"^backbone\.stem\.", "resnet_torch.initial_conv."),
@@ -24,7 +23,6 @@ NAMES: NameTable = (
     (r"^matcher\.judge\.2\.", "matcher.occ_out."),
     (r"^matcher\.", "torch_cost_volume_track_mods."),
     (r"^mixer\.embed\.", "mixer.linear."),
-    (r"^mixer\.read_out\.", "mixer.linear_1."),
     (r"^mixer\.", "torch_pips_mixer."),
     (r"\.time_expand\.", ".mlp1_up."),
     (r"\.time_filter\.", ".mlp1_up_1."),
@@ -37,8 +35,23 @@ NAMES: NameTable = (
 )
 
 
-def load_tapir(tensors: Mapping[str, Tensor], variant: Variant, softmax_factor: float) -> TapirNetwork:
-    with torch.device("meta"):
-        network = TapirNetwork(variant, softmax_factor)
-    load_strictly(network, tensors, NAMES)
-    return network
+_READ_OUT = "torch_pips_mixer.linear_1."
+_HEADS = [f"torch_pips_mixer.{name}_head." for name in ("position", "visibility", "feature")]
+
+
+def with_three_heads(official: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The mixer's last layer, cut into the rows of our three."""
+    tensors = dict(official)
+    for kind in ("weight", "bias"):
+        if (whole := tensors.pop(_READ_OUT + kind, None)) is not None:
+            tensors |= {
+                head + kind: rows for head, rows in zip(_HEADS, whole.tensor_split([2, 4]), strict=True)
+            }
+    return tensors
+
+
+def with_one_read_out(ours: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    tensors = dict(ours)
+    for kind in ("weight", "bias"):
+        tensors[_READ_OUT + kind] = torch.cat([tensors.pop(head + kind) for head in _HEADS])
+    return tensors

@@ -4,39 +4,43 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pseudotrack.networks.initial import head
 from pseudotrack.networks.layers import Compilable, Mlp, blockwise, linear_of_parts, tanh_gelu
 
-_WIDTH = 512
-_BLOCKS = 12
 _EXPANSION = 4
 
 
 class Mixer(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, features: int, width: int, layers: int) -> None:
         super().__init__()
-        self.embed = nn.Linear(inputs, _WIDTH)
-        self.blocks = nn.Sequential(*(_Block() for _ in range(_BLOCKS)))
-        self.norm = nn.LayerNorm(_WIDTH, bias=False)
-        self.read_out = nn.Linear(_WIDTH, outputs)
+        self.embed = nn.Linear(inputs, width)
+        self.blocks = nn.Sequential(*(_Block(width) for _ in range(layers)))
+        self.norm = nn.LayerNorm(width, bias=False)
+        # One layer in the official code. Apart, the two logits can be frozen under weight decay.
+        self.position_head = head(width, 2)
+        self.visibility_head = head(width, 2)
+        self.feature_head = head(width, features)
 
     def forward(self, tracks: Tensor) -> Tensor:
-        """(N, T, inputs) -> (N, T, outputs)."""
-        return blockwise(self._mix, tracks, item_size=tracks.shape[1] * _EXPANSION * _WIDTH)
+        """(N, T, inputs) -> steps (N, T, 4 + features) of the position, the logits and the features."""
+        return blockwise(self._mix, tracks, item_size=tracks.shape[1] * _EXPANSION * self.embed.out_features)
 
     def _mix(self, tracks: Tensor) -> Tensor:
         tokens = linear_of_parts([tracks], self.embed.weight, self.embed.bias)
-        return linear_of_parts([self.norm(self.blocks(tokens))], self.read_out.weight, self.read_out.bias)
+        heads = self.position_head, self.visibility_head, self.feature_head
+        weight, bias = torch.cat([each.weight for each in heads]), torch.cat([each.bias for each in heads])
+        return F.linear(self.norm(self.blocks(tokens)), weight, bias)
 
 
 class _Block(Compilable):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        hidden = _EXPANSION * _WIDTH
-        self.time_norm = nn.LayerNorm(_WIDTH, bias=False)
-        self.time_expand = nn.Conv1d(_WIDTH, hidden, 3, padding=1, groups=_WIDTH)
+        hidden = _EXPANSION * width
+        self.time_norm = nn.LayerNorm(width, bias=False)
+        self.time_expand = nn.Conv1d(width, hidden, 3, padding=1, groups=width)
         self.time_filter = nn.Conv1d(hidden, hidden, 3, padding=1, groups=hidden)
-        self.mlp_norm = nn.LayerNorm(_WIDTH, bias=False)
-        self.mlp = Mlp(_WIDTH, hidden, gelu="tanh")
+        self.mlp_norm = nn.LayerNorm(width, bias=False)
+        self.mlp = Mlp(width, hidden, gelu="tanh")
 
     def forward(self, tracks: Tensor) -> Tensor:
         normed = self.time_norm(tracks)
@@ -63,4 +67,5 @@ def _along_time(tracks: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
         total = padded[:, :-2] * taps[0] + padded[:, 1:-1] * taps[1] + padded[:, 2:] * taps[2]
         return total if bias is None else total + bias
     image = tracks[None].permute(0, 3, 1, 2)  # N rows and T columns, channels-last
-    return F.conv2d(image, kernels[:, :, None], bias, padding=(0, 1), groups=_WIDTH).permute(0, 2, 3, 1)[0]
+    filtered = F.conv2d(image, kernels[:, :, None], bias, padding=(0, 1), groups=len(kernels))
+    return filtered.permute(0, 2, 3, 1)[0]

@@ -1,6 +1,6 @@
 """The whole of TAPNext. It is causal, and any division of a video into pieces gives the same tracks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from pseudotrack.networks.base import StudentNetwork, StudentSpec, compute_dtype
 from pseudotrack.networks.checkpoints import load_strictly, official_name
 from pseudotrack.networks.initial import normal
-from pseudotrack.networks.prediction import Prediction
+from pseudotrack.networks.losses import LossSettings, distance_huber, from_query_on, mean_per_clip
+from pseudotrack.networks.prediction import Batch, Prediction
 from pseudotrack.networks.tapnext.blocks import Block, Memory
 from pseudotrack.networks.tapnext.checkpoint import NAMES, POSITION_TABLE, read_jax
 from pseudotrack.networks.tapnext.heads import BINS, Heads, certainty, peak
@@ -20,6 +21,7 @@ from pseudotrack.networks.vit import to_maps, to_tokens
 
 PATCH = 8
 _GRID = (32, 32)  # of the learnt position embedding
+_HUBER_WEIGHT, _OCCLUDED_WEIGHT = 0.1, 0.2
 _CPU_NUMBERS, _GPU_NUMBERS = 1 << 20, 1 << 26  # in the tokens of the frames that go through together
 
 
@@ -49,7 +51,11 @@ class TapNextNetwork(StudentNetwork):
     """
 
     architecture = "tapnext"
-    sizes: ClassVar = {"full": TapNextConfig(), "reduced": TapNextConfig(64, 4, 3)}
+    sizes: ClassVar = {
+        "full": TapNextConfig(),
+        "reduced": TapNextConfig(64, 4, 3),
+        "debug": TapNextConfig(16, 2, 1),
+    }
     spec = StudentSpec(
         size_multiple=PATCH,
         min_side=2 * PATCH,
@@ -58,7 +64,9 @@ class TapNextNetwork(StudentNetwork):
         streams=True,
         trusts_occluded=True,
         half_weights=True,
-        trainable=False,
+        whole_frames=True,
+        learning_rate=2e-5,
+        adam_parameters=("heads", "_query", "codes", "taps", "bias", "_gate.weight"),
         resolution=(256, 256),
         licence="Apache-2.0",
     )
@@ -82,6 +90,31 @@ class TapNextNetwork(StudentNetwork):
         for frames in blocks:
             stream = stream or self.start(queries, frames.shape[2:4])
             yield self.advance(stream, frames)
+
+    def loss(self, prediction: Prediction, batch: Batch, settings: LossSettings) -> dict[str, Tensor]:
+        """On the final output, from each query on. Hidden positions count a fifth, as in TAPNext++."""
+        xy, visibility_logit, _ = prediction.final()
+        found, wanted = (to_bins(each, batch.frames.shape[2:4]) for each in (xy, batch.xy))
+        judged = from_query_on(batch)
+        located = judged * torch.where(batch.visible, 1, _OCCLUDED_WEIGHT * batch.located)
+        right_bins = wanted.round().clamp(0, BINS - 1).long()
+        costs = {
+            "position": _HUBER_WEIGHT * distance_huber(found - wanted.clamp(-0.5, BINS - 1.5), 1),
+            "bins": F.cross_entropy(prediction.extras.movedim(-1, 1), right_bins, reduction="none").sum(-1),
+        }
+        terms = {name: settings.track_weight * mean_per_clip(cost, located) for name, cost in costs.items()}
+        cost = F.binary_cross_entropy_with_logits(visibility_logit, batch.visible.float(), reduction="none")
+        terms["visibility"] = mean_per_clip(cost, judged) * batch.teaches_visibility
+        return {name: term.mean() for name, term in terms.items()}
+
+    def freeze_visibility(self) -> None:
+        self.heads.visibility.requires_grad_(False)
+
+    @torch.no_grad()
+    def initialise(self, fetch: Callable[[str], Path]) -> None:
+        """Each patch starts with the code of a query at its centre, so that points can find their patches."""
+        rows, columns = ((torch.arange(side) + 0.5) * BINS / side - 0.5 for side in _GRID)
+        self.patch_codes.copy_(position_code(torch.cartesian_prod(rows, columns).flip(-1), self.config.width))
 
     def start(self, queries: Tensor, size: tuple[int, ...]) -> Stream:
         codes = position_code(to_bins(queries[..., 1:], size), self.config.width)

@@ -49,6 +49,8 @@ class Viewer:
 
     def window(self, size: Size) -> Size:
         """The size of a view of frames that measure `size`."""
+        if self.spec.whole_frames:
+            return size
         sides = (
             np.minimum(size, self.settings.crop or size) // self.spec.size_multiple * self.spec.size_multiple
         )

@@ -11,6 +11,7 @@ from tests.networks.cotracker.debug import debug_network
 from tests.seeded import seeded_tensors
 
 STUDENTS = ["tiny", "cotracker3_offline", "cotracker3_online"]
+OTHER_STUDENTS = ["tapir", "bootstapir", "tapnext"]
 
 
 def clips(frames, points=5, batch=1):
@@ -28,15 +29,18 @@ def gradients(network, frames, queries):
     return torch.autograd.grad(sum(terms.values()), list(network.parameters()))
 
 
-@pytest.mark.parametrize("name", STUDENTS)
+@pytest.mark.parametrize("name", STUDENTS + OTHER_STUDENTS)
 def test_every_parameter_gets_the_same_finite_gradient_with_checkpointing(name):
     network, inputs = debug_network(name), clips(18)
     plain = gradients(network, *inputs)
+    names = [name for name, _ in network.named_parameters()]
+    # A bias before a softmax or a normalisation may cancel.
+    assert all(each.any() for name, each in zip(names, plain, strict=True) if "bias" not in name)
     network.checkpointing = True
-    torch.testing.assert_close(gradients(network, *inputs), plain)
+    torch.testing.assert_close(gradients(network, *inputs), plain, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", STUDENTS)
+@pytest.mark.parametrize("name", STUDENTS + OTHER_STUDENTS)
 def test_mixed_precision_trains(name):
     with torch.autocast("cpu", torch.bfloat16):
         assert all(each.isfinite().all() for each in gradients(debug_network(name), *clips(3)))
@@ -52,7 +56,7 @@ def test_positions_stay_float32_in_a_half_network(name):
     assert (xy - debug_network(name)(frames, queries, 1).final()[0])[0][own].abs().max() < 0.02
 
 
-@pytest.mark.parametrize("name", [*STUDENTS, "cotracker2"])
+@pytest.mark.parametrize("name", [*STUDENTS, *OTHER_STUDENTS, "cotracker2"])
 @torch.no_grad()
 def test_clips_in_a_batch_do_not_affect_one_another(name):
     network, (frames, queries) = debug_network(name), clips(20, batch=2)

@@ -12,7 +12,7 @@ from pseudotrack.teachers import student
 from pseudotrack.teachers.registry import load_tracker
 from tests.networks.cotracker.debug import debug_checkpoint
 
-NAMES = ["tiny", "cotracker3_offline", "cotracker3_online", "cotracker2"]
+NAMES = ["tiny", "cotracker3_offline", "cotracker3_online", "cotracker2", "tapir"]
 
 
 @pytest.fixture
