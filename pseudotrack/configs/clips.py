@@ -52,3 +52,6 @@ class QuerySettings:
     mask: str | None = setting(
         None, "An image, white where queries may fall, for videos that have no mask of their own."
     )
+    keyframes: str | None = setting(
+        None, "Annotations, in any form that `evaluate` reads, whose tracks are labelled and learnt too."
+    )

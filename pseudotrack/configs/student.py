@@ -120,6 +120,9 @@ class StudentSettings(TrainingSettings):
     min_confidence: float = setting(
         0.5, "Filtered and fused labels under this visibility x confidence are ignored.", least=0, most=1
     )
+    keyframe_weight: float = setting(
+        4.0, "How much more a track through `queries.keyframes` counts than any other.", least=0, most=1e6
+    )
     freeze_visibility: bool = setting(
         True, "Freeze the visibility and confidence head. A free one learns the teachers' verdicts."
     )

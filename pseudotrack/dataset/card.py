@@ -34,8 +34,9 @@ _MEMBERS = {
     "labels.npz": {
         **dict.fromkeys(["queries", "cycle_error"], "float32 2"),
         **dict.fromkeys(["xy", "xyz"], "float32 4"),
-        **dict.fromkeys(["visibility", "confidence", "agreement", "depth"], "float32 3"),
+        **dict.fromkeys(["visibility", "confidence", "agreement", "depth", "keyframes"], "float32 3"),
         **dict.fromkeys(["valid", "dynamic"], "bool 3"),
+        "hidden": "bool 2",
         **dict.fromkeys(["intrinsics", "extrinsics"], "float64 3"),
     },
 }

@@ -83,6 +83,8 @@ def decode_sample(data: bytes, key: str, teachers: Mapping[str, TrackerInfo]) ->
             )
             for slot, name in enumerate(names)
         },
+        keyframes=arrays.get("keyframes"),
+        hidden=arrays.get("hidden"),
         cycle_errors=dict(zip(names, arrays.get("cycle_error", ()), strict=False)),
         geometry=Geometry(arrays.get("depth"), arrays["intrinsics"], arrays["extrinsics"])
         if "intrinsics" in arrays
@@ -98,6 +100,8 @@ def _labels_npz(sample: Sample, store_depth: bool) -> bytes:
             arrays[name] = np.stack(answers)
     if len(sample.labels) > 1:
         arrays["agreement"] = agreement(sample).astype(np.float16)
+    if sample.keyframes is not None:
+        arrays.update(keyframes=sample.keyframes, hidden=sample.hidden)
     if sample.cycle_errors:
         arrays["cycle_error"] = np.stack([sample.cycle_errors[name] for name in sample.labels])
     if sample.geometry is not None:

@@ -4,6 +4,8 @@ import hashlib
 import re
 import unicodedata
 
+FIRST_MARKED_CLIP = 10_000  # clips around keyframes are numbered from here, after all others
+
 
 def sample_key(name: str, version: str, signature: str, number: int) -> str:
     """The place keeps copies of a video apart. It is last, so that a moved folder's keys sort alike."""
@@ -22,3 +24,9 @@ def clip_identity(key: str) -> str:
 def video_signature(key: str) -> str:
     """Identical videos share it. Rarely, so do others that begin alike."""
     return clip_identity(key).partition("_")[0]
+
+
+def is_marked(key: str) -> bool:
+    """Whether the clip holds tracks through a user's keyframes."""
+    number = clip_identity(key).partition("_")[2]
+    return number.isdigit() and int(number) >= FIRST_MARKED_CLIP

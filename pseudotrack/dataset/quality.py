@@ -5,6 +5,7 @@ import numpy as np
 from pseudotrack.dataset.sample import Sample
 
 AGREEMENT_PIXELS = 4.0
+_LASTING_FRAMES = 5
 
 
 def agreement(sample: Sample) -> np.ndarray:
@@ -19,6 +20,15 @@ def agreement(sample: Sample) -> np.ndarray:
     close = np.linalg.norm(xy[:, None] - xy[None], axis=-1) < AGREEMENT_PIXELS
     others = (close & visible[None]).sum(axis=1) - 1
     return np.where(visible, others / (len(xy) - 1), np.nan).astype(np.float32)
+
+
+def lasting_agreement(sample: Sample) -> float:
+    """The mean agreement some frames from the query, where only footage keeps it up. NaN without evidence."""
+    later = np.abs(np.arange(len(sample.frames))[:, None] - sample.queries[:, 0]) >= _LASTING_FRAMES
+    if len(sample.labels) < 2 or not later.any():
+        return np.nan
+    agreed = agreement(sample)[:, later]
+    return float(np.nansum(agreed) / max(1, np.isfinite(agreed).sum()))
 
 
 def clip_figures(sample: Sample) -> dict[str, float | None]:

@@ -37,6 +37,16 @@ class Sample:
     geometry: Geometry | None = None  # depth is stored only on request
     frame_numbers: np.ndarray | None = None  # (T,) in the episode or video; release 0.2.0 stored none
     episode: int | str | None = None
+    # Only in clips around a user's marks, through which every teacher's tracks of those points pass.
+    keyframes: np.ndarray | None = None  # (T, N, 2) float32, NaN where not marked
+    hidden: np.ndarray | None = None  # (T, N) bool: marked as hidden, or outside the clip
+
+    @property
+    def marked(self) -> np.ndarray:
+        """(T, N) bool: where a user has marked a point as visible."""
+        if self.keyframes is None:
+            return np.zeros((len(self.frames), len(self.queries)), bool)
+        return np.isfinite(self.keyframes[..., 0])
 
     @cached_property
     def fused(self) -> Tracks:

@@ -1,5 +1,6 @@
 """Named points on some of a video's frames: what every kind of annotation or query file comes down to."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, SupportsIndex
@@ -67,6 +68,12 @@ class Marks:
             problem = f"a visible point is outside the video, which is {width} wide and {height} high"
             raise self.error(outside.argmax(), problem)
         return replace(marks, visible=marks.visible & ~outside)
+
+    def digest(self) -> str:
+        """Of the marks themselves, whatever file they came from."""
+        rows = np.column_stack([self.frame, self.visible, np.nan_to_num(self.xy).round(3)]).astype(float)
+        names = [self.names[track] for track in self.track]
+        return hashlib.sha256(ascii(sorted(zip(names, rows.tolist(), strict=True))).encode()).hexdigest()[:32]
 
     def dense(self, start: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`xy` (T, N, 2), `visible` and `labelled` (T, N) of `count` frames from `start`."""

@@ -1,6 +1,6 @@
 """From a path to annotated videos, or to their marks alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -17,6 +17,7 @@ from pseudotrack.evaluation.tools.locating import Listing, stem, videos_by_stem
 from pseudotrack.evaluation.tools.unsupported import refuse_known
 from pseudotrack.media.geometry import GEOMETRY_SUFFIXES
 from pseudotrack.media.names import TIFF_SUFFIXES, VIDEO_SUFFIXES, is_hidden, suffix
+from pseudotrack.media.video import open_video
 from pseudotrack.progress import counted, progress, say
 
 _HEAD_BYTES = 4096
@@ -54,6 +55,18 @@ class Benchmark:
     def __iter__(self) -> Iterator[AnnotatedVideo]:
         for file in self.files:
             yield from _read(file)
+
+    def without(self, signatures: Collection[str]) -> "Benchmark":
+        """Without the videos that have one of these signatures."""
+
+        def is_among(file: AnnotationFile | Marks) -> bool:
+            video = file.video if isinstance(file, Marks) else next(iter(file.videos), None)
+            if not (signatures and video):
+                return False
+            with open_video(video) as opened:
+                return opened.signature in signatures
+
+        return Benchmark([file for file in self.files if not is_among(file)])
 
     def with_progress(self) -> Iterator[AnnotatedVideo]:
         """The same videos, under a bar that counts files: a pickle does not say how many videos it holds."""
@@ -95,15 +108,22 @@ def read_marks(url: storage.Url, first_frame: int = 0, query_frame: int | None =
 
 
 def marks_for(video: str, marked: list[Marks]) -> Marks | None:
-    """Those that were found to be this video's, or else those of a video of its name that was not found."""
+    """Those that were found to be this video's, or else those of a namesake that is lost or as large."""
     own = [marks for marks in marked if marks.video == video]
-    own = own or [marks for marks in marked if not marks.video and marks.name == stem(video)]
+    own = own or [marks for marks in marked if marks.name == stem(video) and _may_be(marks.video, video)]
     if len(own) > 1:
         files = " and ".join(storage.redact(marks.file.url) for marks in own[:2])
         raise UsageError(
             f"The video {storage.redact(video)} is annotated twice, in {files}. Give one of them."
         )
     return own[0] if own else None
+
+
+def _may_be(found: str | None, video: str) -> bool:
+    return (
+        found is None
+        or (storage.info(found) or {}).get("size") == (storage.info(video) or {"size": -1})["size"]
+    )
 
 
 def _read(file: AnnotationFile | Marks) -> Iterator[AnnotatedVideo]:

@@ -45,6 +45,8 @@ def identify(source: Source, snapshot: Snapshot, clips: ClipSettings) -> Identit
         parts = [_file_digest(*file) for file in files]
     for kind, url in source.companions.items():
         parts += [kind, *(_file_digest(*file) for file in snapshot.tree(url))]
+    if source.marks:
+        parts += ["keyframes", source.marks.digest()]
     return Identity(glimpse(source, snapshot), hashlib.sha256(ascii(parts).encode()).hexdigest()[:32])
 
 

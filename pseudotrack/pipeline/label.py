@@ -9,10 +9,13 @@ from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.dataset.keys import clip_identity
 from pseudotrack.dataset.plans import Plan
+from pseudotrack.dataset.quality import lasting_agreement
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.pipeline.identity import Identity, identify, unchanged
 from pseudotrack.pipeline.inference import Teachers, checked_tracks
+from pseudotrack.pipeline.keyframes import through_keyframes, with_keyframes
 from pseudotrack.pipeline.naming import with_short_names
 from pseudotrack.pipeline.prepare import Prepared, prepare_video
 from pseudotrack.pipeline.source import Catalog, Source
@@ -23,11 +26,14 @@ from pseudotrack.teachers.pool import draw_teachers
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks
 
+_NOT_FOOTAGE = "not footage"
+_MIN_AGREEMENT = 1 / 3
+
 
 @dataclass(frozen=True)
 class Labelling(Task):
     def named(self, inputs: Catalog, plan: Plan) -> Catalog:
-        return with_short_names(inputs, plan)
+        return with_short_names(with_keyframes(inputs, self.recipe), plan)
 
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
         recipe, settings = self.recipe, self.recipe.teachers
@@ -48,8 +54,16 @@ class Labelling(Task):
                 (labels[stored], errors[stored]), spent = future.result()
                 seconds[f"track {stored}"] += spent
             labelled = replace(sample, labels=labels, cycle_errors=errors if settings.cycle_error else {})
+            # Numbered pictures need not follow on, and a fixed camera hides that from curation.
+            is_in_doubt = recipe.clips.curate and source.version.is_sequence and sample.keyframes is None
+            if is_in_doubt and lasting_agreement(labelled) < _MIN_AGREEMENT:
+                prepared.drops[_NOT_FOOTAGE] += 1
+                continue
             with timing(seconds, "encode"):
                 clips.append(encode_sample(labelled, recipe, source.name))
+        if not clips:
+            why = "the teachers agree on almost nothing; clips.curate=false takes these pictures anyway"
+            raise VideoFailed(f"{_NOT_FOOTAGE}: {why}", suspect=False)
         fingerprints: dict[str, str | None] = {source.name: str(identity)}
         return UnitContent(0, clips, {}, dict(prepared.drops), fingerprints, dict(seconds))
 
@@ -63,5 +77,5 @@ def _prepare(source: Source, recipe: Recipe) -> tuple[Prepared, Identity]:
 
 def _labels(teacher: Tracker, sample: Sample, track_back: bool) -> tuple[Tracks, np.ndarray | None]:
     frames, queries, geometry = sample.frames, sample.queries, sample.geometry
-    tracks = checked_tracks(teacher, frames, queries, geometry)
+    tracks = through_keyframes(teacher, sample, checked_tracks(teacher, frames, queries, geometry))
     return tracks, cycle_error(teacher, frames, queries, tracks, geometry) if track_back else None

@@ -13,6 +13,7 @@ from pseudotrack.media.geometry import GeometryFile
 from pseudotrack.media.video import MAX_BYTES, Video
 from pseudotrack.pipeline.clips.cutter import Cutter
 from pseudotrack.pipeline.clips.drafts import TOO_SHORT
+from pseudotrack.pipeline.clips.marked import cut_marked
 from pseudotrack.pipeline.clips.queries import read_mask
 from pseudotrack.pipeline.clips.samplers import SAMPLERS
 from pseudotrack.pipeline.source import Source
@@ -35,7 +36,7 @@ _EXPLANATIONS = {
 @dataclass
 class Prepared:
     samples: list[Sample] = field(default_factory=list)  # without labels
-    drops: Counter[str] = field(default_factory=Counter)  # with the samples, they add up to clips.per_video
+    drops: Counter[str] = field(default_factory=Counter)  # of the `clips.per_video` that were tried
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
 
 
@@ -64,6 +65,8 @@ def prepare_video(source: Source, recipe: Recipe) -> Prepared:
     with source.open(recipe.clips) as video:
         cutter = Cutter(video, source, recipe)
         prepared = Prepared(*cutter.cut(), cutter.seconds)
+        if source.marks:
+            prepared.samples += cut_marked(video, source, source.marks, recipe)
         _add_frame_numbers(prepared, video, source)
         if source.geometry:
             with timing(prepared.seconds, "geometry"):

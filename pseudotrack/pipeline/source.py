@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, quote
 
 from pseudotrack import storage
@@ -13,6 +13,9 @@ from pseudotrack.configs.clips import ClipSettings
 from pseudotrack.dataset.plans import file_of
 from pseudotrack.media.video import Video, open_video
 from pseudotrack.pipeline.versions import UNKNOWN, Version
+
+if TYPE_CHECKING:
+    from pseudotrack.evaluation.marks import Marks
 
 # Parameters that are usually credentials, and so are no part of a name. Any of them may still pick the video.
 _CREDENTIAL = re.compile(
@@ -42,6 +45,7 @@ class Source:
     size: int | None = None
     mask: str | None = None  # an image that restricts its queries
     geometry: str | None = None  # its depth and cameras
+    marks: "Marks | None" = field(default=None, compare=False)  # its keyframes, in its pixels
     queries: str | None = None  # the points that `track` follows
     span: Span | None = None  # if it is only a part of its file
     episode: int | str | None = None

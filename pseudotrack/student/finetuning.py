@@ -36,6 +36,7 @@ class FineTuning:
     network_class: type[StudentNetwork] | None
     datasets: list[str]
     split: Mapping[str, Any]  # what `held_out.split` returned when the run began
+    marked: tuple[str, ...] = ()  # the signatures of the videos whose keyframes are learnt
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
         if self.settings.freeze_visibility:
@@ -49,7 +50,9 @@ class FineTuning:
             )
             found |= validation.on_scenes(tracker, self.settings.clips_per_validation, card.resolution)
             if self.settings.annotations:
-                found["annotations"] = validation.on_annotations(tracker, self.settings.annotations)
+                found["annotations"] = validation.on_annotations(
+                    tracker, self.settings.annotations, self.marked
+                )
             return found
 
         def finish(validations: list[dict[str, Any]]) -> None:
@@ -60,7 +63,7 @@ class FineTuning:
                 for each in validations:
                     kept, _ = load_student(fetch_weights(folder.snapshot(each["step"])), self.network_class)
                     tracker = LiveStudent(kept.to(device).eval(), card)
-                    each["annotations"] = validation.on_annotations(tracker, annotations)
+                    each["annotations"] = validation.on_annotations(tracker, annotations, self.marked)
             examples.fusions.clear()
 
         return Task(network, card, examples, validate, self.settings.hold_visibility, finish)

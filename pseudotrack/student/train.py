@@ -14,13 +14,14 @@ from pseudotrack import storage
 from pseudotrack.configs.loading import Config, load_recipe, public_form
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.configs.student import FREE_ON_RESUME, StudentSettings
+from pseudotrack.dataset.keys import is_marked, video_signature
 from pseudotrack.dataset.layout import SHARDS
 from pseudotrack.dataset.reader import Dataset, open_dataset
 from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.student_file import StudentCard, student_bytes
-from pseudotrack.progress import say
+from pseudotrack.progress import counted, say
 from pseudotrack.student.data import held_out
 from pseudotrack.student.data.filter import parse_filter
 from pseudotrack.student.data.sampler import chosen_clips
@@ -50,10 +51,11 @@ def train(
 
     proposal = held_out.split(tables, settings.held_out_share, settings.clips_per_validation, recipe.seed)
     split = folder.agree_on("held-out.json", proposal)
-    # Workers may have another working directory.
-    settings = replace(settings, annotations=settings.annotations and storage.absolute(settings.annotations))
+    keys = (key for table in tables for key in table["key"].to_pylist() if is_marked(key))
+    marked = tuple(sorted(set(map(video_signature, keys))))
+    settings = replace(settings, annotations=_annotations_for_the_verdict(settings.annotations, marked))
     job = FineTuning(
-        settings, recipe.seed, users_class(type(network)), [dataset.url for dataset in opened], split
+        settings, recipe.seed, users_class(type(network)), [dataset.url for dataset in opened], split, marked
     )
     card = taught_by(card, [info for dataset in opened for info in dataset.teachers.values()])
     return _run(job, folder, recipe, network, card)
@@ -150,6 +152,17 @@ def _check_settings(settings: StudentSettings, datasets: int) -> None:
         check_scenes(settings, "student")
     if settings.annotations:
         read_benchmark(settings.annotations)
+
+
+def _annotations_for_the_verdict(url: str | None, marked: tuple[str, ...]) -> str | None:
+    """As workers in any directory find them. None if all their videos' keyframes are trained on."""
+    if url and marked:
+        given = read_benchmark(url)
+        left = given.without(marked).files
+        if count := len(given.files) - len(left):
+            say(f"The verdict leaves out {counted(count, 'annotated video')} whose keyframes are trained on.")
+        url = url if left else None
+    return url and storage.absolute(url)
 
 
 def _usable_clips(dataset: Dataset, condition: str | None) -> pa.Table:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,15 @@ def scores(tracker: Tracker, videos: Iterable[AnnotatedVideo]) -> dict[str, Any]
     return evaluate({"student": tracker}, videos)["trackers"]["student"]
 
 
-def on_annotations(tracker: Tracker, url: str) -> dict[str, Any]:
-    """The scores, and under `sha256` a hash of the very videos and tracks that gave them."""
+def on_annotations(tracker: Tracker, url: str, trained_on: Collection[str] = ()) -> dict[str, Any]:
+    """The scores, and under `sha256` a hash of the very videos and tracks that gave them.
+
+    Videos with one of the signatures `trained_on` are left out.
+    """
     digest = hashlib.sha256()
 
     def hashed() -> Iterator[AnnotatedVideo]:
-        for video in read_benchmark(url):
+        for video in read_benchmark(url).without(trained_on):
             for part in vars(video).values():
                 digest.update(
                     np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else ascii(part).encode()

@@ -26,6 +26,8 @@ _STRAY = re.compile(
     r"|^(readme|license|_success)$",
     re.IGNORECASE,
 )
+_DEEPLABCUT_PICTURES = re.compile(r"/(labeled-data/[^/]+$|evaluation-results(-pytorch)?/iteration-)")
+_DEEPLABCUT_OVERLAY = re.compile(r"(DLC|DeepCut)_.*_(labeled|full)\.\w+$")
 
 
 def add_folder(url: str, found: Catalog) -> None:
@@ -136,13 +138,17 @@ def _add_files(
         thumbnails = all(name.rpartition(".")[0] in stems for name in members)
         if not thumbnails and not _is_stack(f"{folder}/{members[0]}"):
             url = folder if complete and len(numbered) == 1 else f"{folder}/{pattern}"
-            found.add(
-                url, Version.images([(name, files[name]) for name in members]), *companions(url, exists)
-            )
+            if _DEEPLABCUT_PICTURES.search(folder):
+                found.skip(url, "not footage: single pictures that DeepLabCut took from a recording or drew")
+            else:
+                version = Version.images([(name, files[name]) for name in members])
+                found.add(url, version, *companions(url, exists))
             taken.update(members)
     for name, version in files.items():
         ending, url = names.suffix(name), f"{folder}/{name}"
-        if name in videos or ending == ".tar" or (ending in names.TIFF_SUFFIXES and name not in taken):
+        if name in videos and _DEEPLABCUT_OVERLAY.search(name):
+            found.skip(url, "not footage: DeepLabCut's copy of a recording, with points drawn on it")
+        elif name in videos or ending == ".tar" or (ending in names.TIFF_SUFFIXES and name not in taken):
             found.add(url, version, *companions(url, exists))
         elif ending not in names.IMAGE_SUFFIXES and not _STRAY.search(name):
             found.skip(url, "not a video: unknown extension; to try it all the same, name the file itself")

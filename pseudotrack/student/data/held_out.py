@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pseudotrack.dataset.keys import video_signature
+from pseudotrack.dataset.keys import is_marked, video_signature
 from pseudotrack.seeds import generator
 
 
@@ -14,7 +14,8 @@ def split(tables: Sequence[pa.Table], share: float, clips: int, seed: int) -> di
     """The `sources` to hold out of every dataset, their `marks`, and some of their `clips` as [dataset, key].
 
     Videos that share a mark go together. No more groups are held out than `clips`, and no dataset gives up
-    its last. If none can be spared, the clips are training clips, good only for checks that need no labels.
+    its last, or one with keyframes. If none can be spared, the clips are training clips, good only for checks
+    that need no labels.
     """
     marks = [_marks(table) for table in tables]
     group_of = _groups([each for table in marks for each in table])
@@ -25,11 +26,12 @@ def split(tables: Sequence[pa.Table], share: float, clips: int, seed: int) -> di
     remaining = [{group_of[video] for video, *_ in table} for table in marks]
     everything = sorted(members)
     wanted = min(clips, max(1, round(share * len(everything)))) if share else 0
+    with_keyframes = {group for group, own in members.items() if any(is_marked(key) for _, key in own)}
     groups: list[str] = []
     for group in map(everything.__getitem__, generator(seed, "held out").permutation(len(everything))):
         if len(groups) == wanted:
             break
-        if {group} not in remaining:
+        if {group} not in remaining and group not in with_keyframes:
             groups.append(group)
             for each in remaining:
                 each.discard(group)

@@ -5,7 +5,7 @@ import io
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class LabelSource:
             weight[tracks.visible & ~(tracks.visibility * tracks.confidence >= settings.min_confidence)] = 0
         if fused:
             weight *= np.where(tracks.visible, np.nan_to_num(tracks.confidence), 1)
-        return Example(
+        example = Example(
             sample.frames,
             sample.queries,
             np.where(answered[..., None], tracks.xy, 0),
@@ -77,3 +77,27 @@ class LabelSource:
             located=tracks.visible | (not fused and self._teachers[drawn].trusts_occluded),
             teaches_visibility=not settings.freeze_visibility,
         )
+        return (
+            example
+            if sample.keyframes is None
+            else _with_keyframes(example, sample, settings.keyframe_weight)
+        )
+
+
+def _with_keyframes(example: Example, sample: Sample, factor: float) -> Example:
+    """A marked point's track counts by whether the teachers reach its keyframes, however hard it looks."""
+    assert sample.keyframes is not None and sample.hidden is not None
+    marked, answers = sample.marked, list(sample.labels.values())
+    own = marked.any(axis=0)
+    sure = np.mean([each.confidence * each.visible for each in answers], axis=0)
+    visible = np.where(own, (example.visible | (sure > 0.5) | marked) & ~sample.hidden, example.visible)
+    return replace(
+        example,
+        xy=np.where(marked[..., None], sample.keyframes, example.xy),
+        visible=visible,
+        weight=np.where(own, factor * np.where(visible, sure, sample.hidden), example.weight).astype(
+            np.float32
+        ),
+        located=np.where(own, visible, example.located),
+        marked=marked,
+    )

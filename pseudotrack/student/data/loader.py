@@ -25,13 +25,15 @@ class Example:
     weight: np.ndarray  # (T, N) float32: how much each label counts; 0 where there is none
     located: np.ndarray  # (T, N) bool: the position can be trusted even if the point is hidden
     teaches_visibility: bool = True  # the visibility and confidence losses apply
+    marked: np.ndarray | None = None  # (T, N) bool: the keyframes, in a clip that has some
 
     def labels_at(self, index: Any) -> "Example":
         """With the labels of some frames or points only. `frames` and `queries` are left to the caller."""
         xy, visible, weight, located = (
             each[index] for each in (self.xy, self.visible, self.weight, self.located)
         )
-        return replace(self, xy=xy, visible=visible, weight=weight, located=located)
+        marked = None if self.marked is None else self.marked[index]
+        return replace(self, xy=xy, visible=visible, weight=weight, located=located, marked=marked)
 
 
 def collate(examples: Sequence[Example], pinned: bool = False) -> Batch:

@@ -32,9 +32,14 @@ class Viewer:
     def view(self, clip: Example, size: Size, rng: np.random.Generator) -> Example:
         """A random view of the clip, whose frames measure `size` at the working scale.
 
-        It is built around one query, so that it always has a point to track.
+        It is built around one query, so that it always has a point to track: a keyframe, if there is any.
         """
         anchor = clip.queries[rng.integers(len(clip.queries))]
+        if clip.marked is not None:
+            time, point = rng.choice(np.argwhere(clip.marked))
+            at_keyframe = np.column_stack([np.full(len(clip.queries), time), clip.xy[time]])
+            queries = np.where(clip.marked[time, :, None], at_keyframe, clip.queries).astype(np.float32)
+            clip, anchor = replace(clip, queries=queries), queries[point]
         times = self._times(len(clip.frames), int(anchor[0]), rng)
         example = self._windowed(_at_times(clip, times), size, anchor[1:], times.index(int(anchor[0])), rng)
         if self.settings.augment:
@@ -93,7 +98,8 @@ class Viewer:
         """Points whose own query is in view come first. Others are asked about where they are seen."""
         own = clip.queries[:, 0] >= 0
         seen = clip.weight * clip.visible
-        order = np.argsort(rng.random(len(own)) - own)
+        is_marked = False if clip.marked is None else clip.marked.any(axis=0)
+        order = np.argsort(rng.random(len(own)) - own - is_marked)
         points = order[(own | seen.any(0))[order]][: self.settings.points]
         preference = -np.arange(len(seen))[:, None] if self.spec.causal else seen * rng.random(seen.shape)
         times = np.where(seen > 0, preference, -np.inf).argmax(0)
