@@ -67,3 +67,16 @@ def bucket(s3_endpoint, monkeypatch):
     name = f"test-{uuid.uuid4().hex[:12]}"
     s3fs.S3FileSystem().call_s3("create_bucket", Bucket=name)
     return f"s3://{name}"
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """For tests of what a job plans and stores, which Ray has no part in."""
+    import cv2
+
+    from tests.without_ray import WithoutRay
+
+    monkeypatch.setattr("pseudotrack.pipeline.job.run_units", executor := WithoutRay())
+    threads = cv2.getNumThreads()
+    yield executor
+    cv2.setNumThreads(threads)

@@ -11,12 +11,20 @@ _REMEDIES = {
     "upload": "write to a faster store, or lower shards.jpeg_quality",
     "the driver": "raise shards.videos",
 }
+_TRACKING_REMEDIES = {
+    "teachers": "add GPUs or cores, or follow fewer points",
+    "upload": "write to a faster store",
+}
 
 
 def dataset_summary(status: dict[str, Any]) -> str:
     state = "complete" if status["complete"] else f"{_counted(status['pending'], 'video')} pending"
     clips, videos, shards = _amounts(status)
     lines = [f"{clips} from {status['labelled']:,} of {videos}: {shards}, {_size(status['bytes'])}, {state}."]
+    if status["task"] == "track":
+        frames, files = _counted(status["frames"], "frame"), _counted(status["shards"], "Parquet file")
+        done = f"Tracked {status['labelled']:,} of {videos}, with {frames}"
+        lines = [f"{done}: {files}, {_size(status['bytes'])}, {state}."]
     if "clips_added" in status:
         added = f"{status['clips_added']:,} of them, in {_duration(status['elapsed'])}"
         lines.append(f"This call added {added if status['clips_added'] else 'none'}.")
@@ -51,7 +59,7 @@ def _balance(status: dict[str, Any]) -> list[str]:
         lines.append(f"Work, summed over workers: {times}.")
     if bottleneck := status["bottleneck"]:
         busy = status["pace"].get("teachers", 0) / sum(status["pace"].values())
-        remedy = _REMEDIES[bottleneck]
+        remedy = (_REMEDIES | (_TRACKING_REMEDIES if status["task"] == "track" else {}))[bottleneck]
         lines.append(
             f"Bottleneck: {bottleneck} (teachers busy {busy:.0%} of the time). To go faster, {remedy}."
         )

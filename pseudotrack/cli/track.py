@@ -4,13 +4,22 @@ from typing import Annotated, Literal
 
 import typer
 
-from pseudotrack.cli.common import JsonOption, show, tracker_options
+from pseudotrack.cli.common import JsonOption, SetOption, VideosArgument, show, tracker_options
+from pseudotrack.cli.summaries import dataset_summary
 from pseudotrack.errors import UsageError
+from pseudotrack.media.names import suffix
+from pseudotrack.storage import redact
 
 
 def track(
-    video: Annotated[str, typer.Argument(metavar="VIDEO", help="A video file, or a folder of frames.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="An .npz, .csv, .slp, .mp4 with trails, or .ply.")],
+    videos: VideosArgument,
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE|DIR",
+            help="For one video an .npz, .csv, .slp, .mp4 with trails, or .ply. For any number, a folder.",
+        ),
+    ],
     tracker: Annotated[str, typer.Option(metavar="NAME", help="A name, or a trained student.")] = "flow_warp",
     weights: Annotated[str | None, typer.Option(metavar="FILE", help="The tracker's checkpoint.")] = None,
     option: Annotated[
@@ -55,9 +64,17 @@ def track(
     depth_scale: Annotated[
         float | None, typer.Option(help="What turns integer depth into the cameras' unit, such as 0.001.")
     ] = None,
+    reseed: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Into a folder: add points every N frames where there are none."
+        ),
+    ] = None,
+    overrides: SetOption = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try skipped videos again.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Follow points through one video, and write their tracks or draw them."""
+    """Follow points through one video or a whole corpus, and write their tracks or draw them."""
     from pseudotrack.tracking.dense import track_densely
     from pseudotrack.tracking.inputs import Points, parse_frames
     from pseudotrack.tracking.sparse import track_video
@@ -67,10 +84,38 @@ def track(
     if dense and (frames or layout or channel):
         raise UsageError("--dense takes none of --frames, --format and --channel.")
     options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
+    points, part = Points(queries, sift, grid or Points.grid, frame, first_frame), parse_frames(frames)
+    if out.endswith("/") or not suffix(redact(out)):
+        from pseudotrack.tracking.corpus import track_many
+
+        if dense or layout or geometry or (reseed and queries):
+            raise UsageError(
+                "--dense, --format and --geometry write one video's file, and --reseed takes no --queries."
+            )
+        settings = [*(overrides or ()), *([f"geometry.depth_scale={depth_scale}"] if depth_scale else [])]
+        result = track_many(
+            videos,
+            out,
+            tracker,
+            options,
+            points,
+            own_files=not (grid or sift or queries or reseed),
+            part=part,
+            reseed=reseed,
+            channel=channel,
+            overrides=settings,
+            retry_failed=retry_failed,
+        )
+        show(result, dataset_summary(result), as_json)
+        return
+    if len(videos) > 1 or reseed or overrides or retry_failed:
+        raise UsageError(
+            "Several videos, --reseed, --set and --retry-failed need a folder as --out, with no suffix."
+        )
+    (video,) = videos
     if dense:
         result = track_densely(video, out, tracker, options, geometry, depth_scale, frame)
     else:
-        points, part = Points(queries, sift, grid or Points.grid, frame, first_frame), parse_frames(frames)
         result = track_video(
             video,
             out,

@@ -10,7 +10,9 @@ def verify(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
     result = integrity.verify(dataset)
     lines = [f"{each['shard']} is damaged: {each['reason']}." for each in result["damaged"]]
     lines.append(
-        "Run `label` again to redo them." if lines else f"All {result['shards']:,} shards are whole."
+        "Run the same `label` or `track` again to redo them."
+        if lines
+        else f"All {result['shards']:,} shards are whole."
     )
     show(result, "\n".join(lines), as_json)
     raise typer.Exit(0 if result["ok"] else 1)

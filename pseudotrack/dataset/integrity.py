@@ -18,6 +18,7 @@ from pseudotrack.dataset.keys import clip_identity
 from pseudotrack.dataset.plans import ALREADY_DONE, LOST, WITHDRAWN, Entry, Plan, extend_plan, read_plan
 from pseudotrack.dataset.records import Records, checksum, members, read_record, read_records, read_summaries
 from pseudotrack.dataset.shard import TARS, DamagedShard, ShardFormat, video_name
+from pseudotrack.dataset.track_tables import TRACK_TABLES
 from pseudotrack.errors import StorageError
 from pseudotrack.progress import counted, progress, say
 
@@ -47,7 +48,7 @@ def verify(url: storage.Url) -> dict[str, Any]:
 
 
 def shard_format(description: dict[str, Any]) -> ShardFormat:
-    return TARS
+    return TRACK_TABLES if layout.task_of(description) == "track" else TARS
 
 
 def recover(url: str) -> tuple[Plan, Records]:

@@ -56,6 +56,11 @@ def read_description(url: storage.Url) -> dict[str, Any]:
     return description
 
 
+def task_of(description: dict[str, Any]) -> str:
+    """The command that made it: `label`, or `track`, whose folder has the same plans and records."""
+    return description.get("task", "label")
+
+
 def describe_teacher(tracker: str, info: TrackerInfo, weights_sha256: str | None) -> dict[str, Any]:
     return {"tracker": tracker, **info.stored(), "weights_sha256": weights_sha256}
 

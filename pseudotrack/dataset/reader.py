@@ -16,6 +16,7 @@ from pseudotrack.dataset.plans import file_of, read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.dataset.shard import DamagedShard
+from pseudotrack.errors import UsageError
 
 
 class Dataset:
@@ -27,6 +28,8 @@ class Dataset:
     def __init__(self, url: storage.Url) -> None:
         self.url = storage.absolute(url)
         self.description = layout.read_description(url)
+        if layout.task_of(self.description) != "label":
+            raise UsageError(f"{storage.redact(url)} holds tracks and no clips. Read its tracks/*.parquet.")
         self.teachers = layout.teacher_infos(self.description)
         self.index = read_index(self.url, read_summaries(self.url))
 

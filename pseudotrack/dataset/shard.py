@@ -92,10 +92,13 @@ class ShardFormat:
 TARS = ShardFormat()
 
 
-def pack(content: UnitContent) -> bytes:
+def manifest_of(content: UnitContent) -> dict[str, Any]:
     rows = [clip.row for clip in content.clips]
-    manifest = {"unit": content.unit, **{name: getattr(content, name) for name in _FINDINGS}, "rows": rows}
-    header = tarfile.TarInfo.create_pax_global_header({"comment": json.dumps(manifest)})
+    return {"unit": content.unit, **{name: getattr(content, name) for name in _FINDINGS}, "rows": rows}
+
+
+def pack(content: UnitContent) -> bytes:
+    header = tarfile.TarInfo.create_pax_global_header({"comment": json.dumps(manifest_of(content))})
     return b"".join([header, *(clip.data for clip in content.clips), _END_OF_ARCHIVE])
 
 
@@ -116,7 +119,7 @@ def unpack(data: bytes, unit: int) -> UnitContent:
 
 
 def record_of(content: UnitContent, tar: bytes) -> dict[str, Any]:
-    """The unit's record. A unit without clips has no tar: pass no bytes."""
+    """The unit's record. Pass no bytes for a unit that has no tar."""
     rows = [clip.row for clip in content.clips]
     return {
         "size": len(tar),
@@ -126,9 +129,9 @@ def record_of(content: UnitContent, tar: bytes) -> dict[str, Any]:
         **{name: getattr(content, name) for name in _FINDINGS},
         "seconds": content.seconds,
         "pace": content.pace,
-        "rows": [
-            {**row, "offset": offset} for row, offset in zip(rows, _offsets(rows, len(tar)), strict=True)
-        ],
+        "rows": [{**row, "offset": at} for row, at in zip(rows, _offsets(rows, len(tar)), strict=True)]
+        if tar
+        else rows,
     }
 
 

@@ -31,6 +31,7 @@ def tally(description: dict[str, Any], plan: Plan, summaries: Records) -> dict[s
     drops, seconds, pace = (_total(summaries, name) for name in ("drops", "seconds", "pace"))
     teachers = description["teachers"]
     return {
+        "task": layout.task_of(description),
         "videos": len(inputs),
         "labelled": len(inputs) - pending - len(skipped),
         "pending": pending,

@@ -38,6 +38,8 @@ def check_destination(url: str, description: dict[str, Any] | None = None) -> di
         if not layout.holds_dataset(url):
             raise
     stored = layout.read_description(url)
+    if description and (task := layout.task_of(stored)) != layout.task_of(description):
+        raise UsageError(f"{storage.redact(url)} holds the results of `{task}`. Give a new folder.")
     if description and (changes := differences(_settings(stored), _settings(description))):
         raise UsageError(
             f"{storage.redact(url)} was made with other settings ({'; '.join(changes)}). "
@@ -88,6 +90,8 @@ def write_overview(url: str, plan: Plan, summaries: Records | None = None) -> di
     description, summaries = layout.read_description(url), summaries or read_summaries(url)
     status = tally(description, plan, summaries)
     save_summaries(url, summaries)
+    if layout.task_of(description) != "label":
+        return status
     index = read_index(url, summaries)
     save_index(url, index)
     if status["clips"]:

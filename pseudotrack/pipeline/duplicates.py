@@ -71,7 +71,7 @@ class DuplicateFinder:
         done, glimpses, has_old = {}, set(), False
         versions = {(entry.unit, entry.source): Version(entry.version or "") for entry in reversed(entries)}
         for unit, record in read_records(self._url, {unit for unit, _ in versions if unit is not None}):
-            signatures = {row["source"]: video_signature(row["key"]) for row in record["rows"]}
+            signatures = {row["source"]: video_signature(row.get("key", "")) for row in record["rows"]}
             for name, stored in record["fingerprints"].items():
                 if identity := Identity.parse(stored):
                     evidence = identity.digest

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pseudotrack.errors import StorageError
 from pseudotrack.geometry import Geometry
 from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.teachers.lifting import track_with_geometry
@@ -42,6 +43,8 @@ class Teachers:
         started = time.perf_counter()
         try:
             return work(self.trackers[name], *arguments), time.perf_counter() - started
+        except (VideoFailed, StorageError):  # from the reader of a teacher that streams
+            raise
         except _WrongAnswer as error:
             raise VideoFailed(f"the teacher {name} failed: {error}") from None
         except Exception as error:
@@ -57,12 +60,12 @@ def checked_tracks(
     try:
         tracks = _track_within_memory(teacher, frames, queries, geometry)
         if _finite(tracks)[tracks.valid].all():
-            return _checked(teacher, tracks)
+            return finite_only(teacher, tracks)
     except Exception as error:
         _raise_if_the_gpu_is_lost()
         first_error = repr(error)
     try:
-        return _checked(teacher, _track_within_memory(teacher, frames, queries, geometry))
+        return finite_only(teacher, _track_within_memory(teacher, frames, queries, geometry))
     except Exception as error:
         if first_error not in (None, repr(error)):
             error.add_note(f"This was the second try. The first raised {first_error}.")
@@ -95,7 +98,7 @@ def _finite(tracks: Tracks) -> np.ndarray:
     return np.isfinite(tracks.xy).all(-1) & np.isfinite(tracks.visibility) & np.isfinite(tracks.confidence)
 
 
-def _checked(teacher: Tracker, tracks: Tracks) -> Tracks:
+def finite_only(teacher: Tracker, tracks: Tracks) -> Tracks:
     finite = _finite(tracks)
     if (tracks.valid & ~finite).sum() > _MAX_NOT_FINITE * tracks.valid.sum():
         raise _WrongAnswer("it returned NaN or infinity")

@@ -18,7 +18,7 @@ from pseudotrack.dataset.plans import WITHDRAWN, Plan, read_plan
 from pseudotrack.dataset.records import Records, read_summaries
 from pseudotrack.dataset.shard import UnitContent
 from pseudotrack.errors import PseudotrackError, StorageError, UsageError
-from pseudotrack.pipeline.catalog import Catalog, catalog
+from pseudotrack.pipeline.catalog import Catalog
 from pseudotrack.pipeline.changes import with_full_names
 from pseudotrack.pipeline.dry_run import estimate
 from pseudotrack.pipeline.executor import run_units
@@ -54,8 +54,9 @@ def label(
 def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: bool = False) -> dict[str, Any]:
     started, url = time.monotonic(), task.url
     videos = [videos] if isinstance(videos, str | os.PathLike) else list(videos)
-    writer.check_destination(url)
-    found = catalog(videos)
+    stored = writer.check_destination(url)
+    found = task.find(videos)
+    task = task.fitted(found, stored)
     teachers = check_teachers(task.recipe.teachers)
     found = _with_geometry_if_needed(found, teachers)
     description = task.describe(teachers)
@@ -75,6 +76,9 @@ def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: boo
         committed = before
         for attempt in range(_MAX_ROUNDS):
             plan = update_plan(url, plan, inputs, committed, task.recipe, retry_failed and not attempt)
+            while task.retire(plan, committed):
+                plan, committed = recover(url)
+                plan = update_plan(url, plan, inputs, committed, task.recipe, retry_failed=False)
             # Later rounds leave alone what a second driver, given other videos, has planned meanwhile.
             units = [
                 unit for unit in pending_units(plan, inputs, committed) if not (attempt and unit.withdrawn)
@@ -85,7 +89,7 @@ def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: boo
             plan, committed = recover(url)
             if not _any_withdrawn(plan, inputs, committed):
                 break
-            inputs = task.named(_with_geometry_if_needed(catalog(videos), teachers), plan)
+            inputs = task.named(_with_geometry_if_needed(task.find(videos), teachers), plan)
     except KeyboardInterrupt:
         say("Stopped. The same command resumes.")
         raise
@@ -97,7 +101,8 @@ def run_job(task: Task, videos: Videos, retry_failed: bool = False, dry_run: boo
     status = with_full_names(writer.write_overview(url, plan, committed), full_names(plan))
     if not status["clips"]:
         raise PseudotrackError(f"Nothing was {task.done}. {_commonest_reasons(status['skipped'])}")
-    added, elapsed = status["clips"] - _clips(before), time.monotonic() - started
+    added = sum(each["clips"] for unit, each in committed.items() if unit not in before)
+    elapsed = time.monotonic() - started
     return {**status, "dataset": storage.redact(url), "clips_added": added, "elapsed": elapsed}
 
 

@@ -5,14 +5,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pseudotrack import storage
 from pseudotrack.configs.public import public_form, secrets_in
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset import layout, writer
 from pseudotrack.dataset.plans import Plan
+from pseudotrack.dataset.records import Records
 from pseudotrack.dataset.shard import TARS, ShardFormat, UnitContent
+from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.pipeline.inference import Teachers
 from pseudotrack.pipeline.source import Catalog, Source
@@ -40,6 +42,21 @@ class Task(ABC):
     @abstractmethod
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
         """All that one video adds to its unit. Raises `VideoFailed`."""
+
+    def find(self, videos: list[storage.Url]) -> Catalog:
+        return catalog(videos)
+
+    def fitted(self, inputs: Catalog, stored: dict[str, Any] | None) -> Self:
+        """With what it must know of all the inputs, and of the description that its folder already has."""
+        return self
+
+    def video_threads(self, readers: int, lanes: int) -> int:
+        """How many videos a worker has under way: enough to keep both busy."""
+        return readers + lanes + 1
+
+    def retire(self, plan: Plan, committed: Records) -> bool:
+        """Take out the results that the plan has replaced, if any must go. Clips stay."""
+        return False
 
     def named(self, inputs: Catalog, plan: Plan) -> Catalog:
         """The inputs as this task's plan knows them."""

@@ -103,6 +103,9 @@ class Snapshot:
         images = self.images(url)
         return Version.images([(each.rpartition("/")[2], mark) for each, mark in images]) if images else None
 
+    def has_file(self, url: str) -> bool:
+        return self._file(url) is not None
+
     def images(self, url: str) -> list[tuple[str, Version]]:
         """The pictures of a folder's only sequence, or of the one with this pattern."""
         folder, _, pattern = url.rpartition("/")

@@ -85,7 +85,9 @@ class Worker:
         with self._queueing:
             if reader_count != self._reader_count:  # the old threads finish their queue, and then end
                 self._reader_count = reader_count
-                self._video_threads = ThreadPoolExecutor(reader_count + self._teachers.lane_count + 1)
+                self._video_threads = ThreadPoolExecutor(
+                    self._task.video_threads(reader_count, self._teachers.lane_count)
+                )
             return [self._video_threads.submit(process, each, read, self._teachers) for each in unit.sources]
 
 

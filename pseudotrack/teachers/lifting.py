@@ -22,12 +22,8 @@ _UNSEEN_STEP = 0.02  # added to that for each frame in which the point could not
 _MOVING = 0.025  # a dynamic point strays from its median position by this share of its depth
 
 
-def track_with_geometry(
-    tracker: Any, frames: np.ndarray, queries: np.ndarray, geometry: Geometry | None
-) -> Tracks:
-    """Any tracker's tracks, in 3D too if there is geometry, even if the tracker has never heard of it."""
-    if geometry is None:
-        return tracker.track(frames, queries)
+def track_with_geometry(tracker: Any, frames: np.ndarray, queries: np.ndarray, geometry: Geometry) -> Tracks:
+    """Any tracker's tracks in 3D too, even if the tracker has never heard of geometry."""
     geometry.check_fits(frames)
     options = {"geometry": geometry} if declared_info(tracker).takes_geometry else {}
     tracks = tracker.track(frames, queries, **options)

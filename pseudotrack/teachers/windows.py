@@ -40,46 +40,86 @@ def track_in_windows(
         "visible": own,
         "valid": own.copy(),
     }
-    query_frames = queries[:, 0].astype(int)
-    _sweep(track, np.arange(count), query_frames, queries[:, 1:], size, length, arrays)
-    _sweep(track, np.arange(count)[::-1], count - 1 - query_frames, queries[:, 1:], size, length, arrays)
+    for sweep in both_sweeps(track, count, size, queries, length):
+        while not sweep.is_finished:
+            last, lost = sweep.last_frame, sweep.lost
+            new, places, tracks = sweep.advance()
+            arrays["xy"][new[:, None], lost] = arrays["xy"][last, lost]
+            if tracks:
+                _store(arrays, places, tracks)
     if "dynamic" in arrays:
         arrays["dynamic"][:] = arrays["dynamic"].any(0)
     return Tracks(**arrays)
 
 
-def _sweep(
-    track: WindowTracker,
-    order: np.ndarray,
-    begins: np.ndarray,
-    xy: np.ndarray,
-    size: Size,
-    length: int,
-    arrays: dict[str, np.ndarray],
-) -> None:
-    """Fill in each point from the step at which it `begins`. Step s is frame `order[s]`."""
-    overlap, memory = min(_OVERLAP, max(1, length // 4)), min(_MEMORY, length // 8)
-    anchors, anchor_xy = begins.copy(), xy.copy()  # where each point is queried next; -1 once given up
-    done = begins.min()
-    carried = np.empty(0, int)
-    while done < len(order) and begins.min() < len(order) - 1:
-        stop = min(done + length - len(carried), len(order))
-        steps = np.concatenate([carried, np.arange(done, stop)])
-        points = np.flatnonzero((anchors >= 0) & (anchors < stop))
-        lost = np.flatnonzero(anchors < 0)
-        arrays["xy"][order[done:stop, None], lost] = arrays["xy"][order[done - 1], lost]
+def both_sweeps(
+    track: WindowTracker, count: int, size: Size, queries: np.ndarray, length: int
+) -> list["Sweep"]:
+    frames, xy = queries[:, 0].astype(int), queries[:, 1:]
+    forward = Sweep(track, range(count), frames, xy, size, length)
+    return [forward, Sweep(track, range(count)[::-1], count - 1 - frames, xy, size, length)]
+
+
+class Sweep:
+    """Follows each point from the step at which it `begins`, window by window. Step s is `order[s]`."""
+
+    def __init__(
+        self, track: WindowTracker, order: range, begins: np.ndarray, xy: np.ndarray, size: Size, length: int
+    ) -> None:
+        self._track, self._order, self._size, self._length = track, order, size, length
+        self._overlap, self._memory = min(_OVERLAP, max(1, length // 4)), min(_MEMORY, length // 8)
+        self._begins = begins
+        # Where each point is queried next. The step is -1 once it is given up.
+        self._anchors, self._anchor_xy = begins.copy(), xy.copy()
+        self._done = int(begins.min()) if begins.min() < len(order) - 1 else len(order)
+        self._carried = np.empty(0, int)
+
+    @property
+    def is_finished(self) -> bool:
+        return self._done == len(self._order)
+
+    @property
+    def last_frame(self) -> int:
+        """Of the window before."""
+        return self._order[self._done - 1]
+
+    @property
+    def lost(self) -> np.ndarray:
+        return np.flatnonzero(self._anchors < 0)
+
+    def add(self, xy: np.ndarray) -> None:
+        """More points, which begin in `last_frame`."""
+        steps = np.full(len(xy), self._done - 1)
+        self._begins, self._anchors = np.append(self._begins, steps), np.append(self._anchors, steps)
+        self._anchor_xy = np.concatenate([self._anchor_xy, xy])
+
+    def advance(
+        self, until: int | None = None
+    ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray], Tracks | None]:
+        """One window, which ends at step `until` if it gets there.
+
+        Returns its new frames, and the frames and points (R,) of its new entries with their tracks (R,).
+        """
+        done, anchors, order = self._done, self._anchors, self._order
+        stop = min(
+            done + self._length - len(self._carried), len(order), len(order) if until is None else until + 1
+        )
+        steps = np.concatenate([self._carried, np.arange(done, stop)])
+        frames, points = order.start + order.step * steps, np.flatnonzero((anchors >= 0) & (anchors < stop))
+        places, entries = (points, points), None
         if len(points):
             own = np.searchsorted(steps, anchors[points])
-            tracks = track(order[steps], np.column_stack([own, anchor_xy[points]]).astype(np.float32))
-            rows, columns = np.nonzero(steps[:, None] >= np.maximum(begins[points], done))
-            _store(arrays, (order[steps[rows]], points[columns]), tracks[rows, columns])
+            tracks = self._track(frames, np.column_stack([own, self._anchor_xy[points]]).astype(np.float32))
+            rows, columns = np.nonzero(steps[:, None] >= np.maximum(self._begins[points], done))
+            places, entries = (frames[rows], points[columns]), tracks[rows, columns]
 
-            chosen = _hand_over(_clarity(tracks, own, size), overlap, memory)
-            moved = (chosen != own)[:, None]
-            anchor_xy[points] = np.where(moved, tracks.xy[chosen, np.arange(len(points))], anchor_xy[points])
+            chosen = _hand_over(_clarity(tracks, own, self._size), self._overlap, self._memory)
+            moved, there = (chosen != own)[:, None], tracks.xy[chosen, np.arange(len(points))]
+            self._anchor_xy[points] = np.where(moved, there, self._anchor_xy[points])
             anchors[points] = np.where(chosen < 0, -1, steps[chosen])
-        carried = np.union1d(anchors[(anchors >= 0) & (anchors < stop)], steps[-overlap:])
-        done = stop
+        self._carried = np.union1d(anchors[(anchors >= 0) & (anchors < stop)], steps[-self._overlap :])
+        self._done = stop
+        return frames[steps >= done], places, entries
 
 
 def _store(arrays: dict[str, np.ndarray], places: tuple[np.ndarray, np.ndarray], tracks: Tracks) -> None:

@@ -1,1 +1,1 @@
-"""`pseudotrack track`: one tracker on one video, from its file to the file of its tracks."""
+"""`pseudotrack track`: one tracker on one video or on many, from their files to those of their tracks."""

@@ -63,19 +63,21 @@ class Follower:
     def _lifted(self, tracks: Tracks, numbers: np.ndarray) -> Tracks:
         assert self.depth is not None
         surest = (tracks.visible * tracks.confidence).argmax(axis=0)[:, None]
-        shrunk = replace(tracks, xy=rescale(tracks.xy, self.size, self.frames.size))
+        small = replace(tracks, xy=rescale(tracks.xy, self.size, self.frames.size))
         return replace(
-            lift(shrunk, surest, self.depth.read(self.start + numbers, self.frames.size)), xy=tracks.xy
+            lift(small, surest, self.depth.read(self.start + numbers, self.frames.size)), xy=tracks.xy
         )
 
     def _streamed(self, queries: np.ndarray) -> Tracks:
         """An online model that need not look back has no use for our windows."""
         parts, count = [], len(self.frames)
         with progress("Tracking", count, "frames") as advance:
-            for part in self.tracker.stream(map(self.frames.one, range(count)), self._shrunk(queries)):
+            for part in self.tracker.stream(
+                map(self.frames.one, range(count)), shrunk(queries, self.size, self.frames.size)
+            ):
                 parts.append(part)
                 advance(len(part.xy))
-        return self._enlarged(Tracks.concatenate(parts))
+        return enlarged(Tracks.concatenate(parts), self.frames.size, self.size)
 
     @contextmanager
     def _windows(self, work: int) -> Iterator[WindowTracker]:
@@ -84,24 +86,26 @@ class Follower:
 
             def track(numbers: np.ndarray, queries: np.ndarray) -> Tracks:
                 nonlocal previous
-                geometry = (
-                    None if self.depth is None else self.depth.read(self.start + numbers, self.frames.size)
-                )
-                tracks = track_with_geometry(
-                    self.tracker, self.frames[numbers], self._shrunk(queries), geometry
-                )
+                frames, queries = self.frames[numbers], shrunk(queries, self.size, self.frames.size)
+                if self.depth is None:
+                    tracks = self.tracker.track(frames, queries)
+                else:
+                    geometry = self.depth.read(self.start + numbers, self.frames.size)
+                    tracks = track_with_geometry(self.tracker, frames, queries, geometry)
                 advance(len(np.setdiff1d(numbers, previous)))
                 previous = numbers
-                return self._enlarged(tracks)
+                return enlarged(tracks, self.frames.size, self.size)
 
             yield track
 
-    def _shrunk(self, queries: np.ndarray) -> np.ndarray:
-        if self.frames.size == self.size:
-            return queries
-        return np.column_stack([queries[:, 0], rescale(queries[:, 1:], self.size, self.frames.size)])
 
-    def _enlarged(self, tracks: Tracks) -> Tracks:
-        if self.frames.size == self.size:
-            return tracks
-        return replace(tracks, xy=rescale(tracks.xy, self.frames.size, self.size))
+def shrunk(queries: np.ndarray, size: Size, decoded: Size) -> np.ndarray:
+    return (
+        queries
+        if decoded == size
+        else np.column_stack([queries[:, 0], rescale(queries[:, 1:], size, decoded)])
+    )
+
+
+def enlarged(tracks: Tracks, decoded: Size, size: Size) -> Tracks:
+    return tracks if decoded == size else replace(tracks, xy=rescale(tracks.xy, decoded, size))

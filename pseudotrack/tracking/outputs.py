@@ -24,7 +24,10 @@ def checked_output(out: storage.Url, inputs: list[storage.Url | None]) -> str:
     shown = storage.redact(out)
     suffix = Path(shown).suffix.lower()
     if suffix not in _FORMATS:
-        raise UsageError(f"--out must end in one of {', '.join(_FORMATS)}, which {shown} does not.")
+        raise UsageError(
+            f"--out must end in one of {', '.join(_FORMATS)}, which {shown} does not. "
+            "For Parquet files of many videos give a folder's name, without a dot or with a / at its end."
+        )
     found = storage.info(out)
     if found and found["type"] == "directory":
         raise UsageError(f"{shown} is a folder. Give --out the name of a file.")

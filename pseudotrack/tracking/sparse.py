@@ -65,8 +65,8 @@ def track_video(
             marks = read_queries(points.file, url, frame, points.first_frame).fitted(whole)
             checked_output(out, [marks.file.url])  # which may have been found in a folder
         model = load_tracker(tracker, **options)
-        size = _decoded_size(video.size, options.get("resolution"))
-        length = _window_length(model, size)
+        size = decoded_size(video.size, options.get("resolution"))
+        length = window_length(model, size)
         frames = NumberedFrames(video, size, keep=length)
         if depth is not None:
             depth.check_fits(len(frames if video is whole else whole.frame_times()), video.size)
@@ -102,14 +102,14 @@ def track_video(
     return result | {"visible_share": float(tracks.visible.mean())}
 
 
-def _decoded_size(size: Size, resolution: Any) -> Size:
+def decoded_size(size: Size, resolution: Any) -> Size:
     """Large frames are shrunk as they are decoded, but not below a resolution that the user asked for."""
     asked = size if resolution == "native" else resolution
     pixels = max(_DECODED_PIXELS, math.prod(asked) if isinstance(asked, list | tuple) else 0)
     return size if math.prod(size) <= pixels else size_within(size, pixels)
 
 
-def _window_length(tracker: Any, size: Size) -> int:
+def window_length(tracker: Any, size: Size) -> int:
     length = int(np.clip(_WINDOW_BYTES // (3 * size[0] * size[1]), *_WINDOW_FRAMES))
     return min(length, declared_info(tracker).max_frames or length)
 

@@ -85,7 +85,6 @@ def test_a_tracker_that_knows_nothing_of_geometry_is_lifted():
     geometry = Geometry(box_before_a_wall(2), K, np.eye(4))
     tracks = track_with_geometry(StandStill(), frames, queries, geometry)
     np.testing.assert_allclose(tracks.xyz, [[[1, -1, 5]]] * 2, rtol=1e-6)
-    assert track_with_geometry(StandStill(), frames, queries, None).xyz is None
     assert track_with_geometry(StandStill(), frames, queries[:0], geometry).xyz.shape == (2, 0, 3)
     with pytest.raises(UsageError, match="2 frames, but the video has 1"):
         track_with_geometry(StandStill(), frames[:1], queries, geometry)

@@ -40,7 +40,7 @@ class CircuitBreaker:
     def finish(self) -> list[int]:
         """As `record`, once no unit is left to show anything."""
         if self._reasons() and not self._anything_done:
-            raise self._stop("Nothing was labelled")
+            raise self._stop("Nothing was labelled or tracked")
         return self._release()
 
     def _release(self) -> list[int]:

@@ -1,9 +1,5 @@
 from itertools import islice
 
-import cv2
-import pytest
-
-from pseudotrack.pipeline import job
 from pseudotrack.pipeline.failures import read_or_fail
 from pseudotrack.pipeline.worker import Worker
 
@@ -22,12 +18,3 @@ class WithoutRay:
                 worker.commit(unit.number)
         if self.limit is not None and self.limit < len(units):
             raise KeyboardInterrupt
-
-
-@pytest.fixture
-def without_ray(monkeypatch):
-    """For tests of what a job plans and stores, which Ray has no part in."""
-    monkeypatch.setattr(job, "run_units", executor := WithoutRay())
-    threads = cv2.getNumThreads()
-    yield executor
-    cv2.setNumThreads(threads)
