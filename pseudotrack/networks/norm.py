@@ -44,11 +44,11 @@ class _InFewPasses(torch.autograd.Function):
     def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         mean = maps.mean(_PIXELS, keepdim=True, dtype=weight.dtype)
         length = torch.linalg.vector_norm(maps, 2, _PIXELS, keepdim=True, dtype=weight.dtype)
-        variance = (length.square() / maps[0, 0].numel() - mean.square()).clamp(min=0)
-        inverse = (variance + _EPSILON).rsqrt()
+        variance = length.square_().div_(maps[0, 0].numel()).addcmul_(mean, mean, value=-1)
+        inverse = variance.add_(_EPSILON).clamp_(min=_EPSILON).rsqrt_()
         scale = weight * inverse
         context.save_for_backward(maps, mean, inverse, scale)
-        return _affine(maps, scale, bias - mean * scale)
+        return _affine(maps, scale, bias.addcmul(mean, scale, value=-1))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """The residual image encoder of the CoTracker models and of AllTracker's tiny one."""
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -76,4 +78,6 @@ def _normalised(layer: nn.Conv2d, maps: Tensor) -> Tensor:
 def _resize(maps: Tensor, size: tuple[int, int]) -> Tensor:
     if maps.shape[2:] == size:
         return maps
-    return F.interpolate(maps, size, mode="bilinear", align_corners=True).to(maps.dtype)
+    # Autocast would work in float32. Only enlarging needs that, since its backward pass sums many terms.
+    with torch.autocast(maps.device.type, enabled=False) if maps.shape[2] > size[0] else nullcontext():
+        return F.interpolate(maps, size, mode="bilinear", align_corners=True).to(maps.dtype)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from pseudotrack import load_tracker
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.alltracker import correlation
 from pseudotrack.networks.alltracker.checkpoint import load_alltracker
@@ -14,18 +13,12 @@ from pseudotrack.networks.cotracker.codes import sinusoid_table
 from pseudotrack.networks.layers import resize_frames
 from pseudotrack.networks.precision import freeze
 from tests.networks.recording import record
-from tests.seeded import full_size, golden, seeded_checkpoint, seeded_tensors
+from tests.seeded import full_size, golden, seeded_tensors
 
 # The two models differ in the encoder alone, so the slowest cases are run on one of them.
 DENSE = [f"alltracker.{case}" for case in ("flow", "short")]
 DENSE += [f"alltracker_tiny.{case}" for case in ("flow", "short", "windows")]
 DENSE += [pytest.param("alltracker.windows", marks=full_size)]
-SPARSE = ["alltracker.flow", "alltracker_tiny.flow"]
-SPARSE += [
-    pytest.param(f"{model}.{case}", marks=full_size)
-    for model in ("alltracker", "alltracker_tiny")
-    for case in ("short", "windows")
-]
 
 
 def close(found, wanted):
@@ -75,18 +68,6 @@ def test_dense_golden(case):
         close(values[..., 31::32].permute(2, 0, 1), expected[name])
     close(network.upsampling_head(hidden.permute(2, 0, 1)[None])[0, :, 5, 7], expected["mask"])
     close(sinusoid_table(16, 128)[[1, 15]], expected["time_emb_rows"])
-
-
-@pytest.mark.parametrize("case", SPARSE)
-def test_sparse_golden(case, tmp_path):
-    expected, weights = golden(case), seeded_checkpoint(case.split(".")[0], tmp_path)
-    tracker = load_tracker("alltracker", weights, resolution="native", precision="float32")
-
-    tracks = tracker.track(expected["video"], expected["queries"])
-
-    np.testing.assert_allclose(tracks.xy, expected["tracks"], rtol=0, atol=1e-3)
-    for name in ("visibility", "confidence"):
-        np.testing.assert_allclose(getattr(tracks, name), expected[name], rtol=0, atol=2e-5)
 
 
 def test_large_levels_give_the_same_correlation_without_all_pairs(monkeypatch):

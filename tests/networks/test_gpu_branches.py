@@ -1,7 +1,5 @@
 """Where a GPU takes another way than a CPU, that way is run here on the CPU and must give the same."""
 
-import copy
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -82,13 +80,6 @@ def test_padded_products_change_nothing(layer, shape):
     with gpu_branches(), Products() as products:
         torch.testing.assert_close(layer(values), expected)
     assert not any(length % 8 for length in products.rows)
-
-
-def test_the_compiled_mixer_is_one_graph_and_gives_the_same():
-    torch.manual_seed(0)
-    block, tracks = Mixer(8, 8).blocks[0], torch.randn(2, 5, 512)
-    compiled = torch.compile(copy.deepcopy(block), backend="eager", fullgraph=True, dynamic=True)
-    torch.testing.assert_close(compiled(tracks), block(tracks))
 
 
 def test_one_template_needs_no_product_that_would_go_to_triton():

@@ -1,4 +1,4 @@
-"""The AllTracker adapter: its coordinates against an oracle."""
+"""The AllTracker adapter: its coordinates against an oracle and against the official code."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,16 @@ import torch
 
 from pseudotrack import load_tracker
 from pseudotrack.tracks import rescale
-from tests.seeded import seeded_checkpoint
+from tests.seeded import full_size, golden, seeded_checkpoint
 from tests.teachers.known_motion import SIZE, moved, numbered_frames, random_queries, true_tracks
 
 WORKING, PADDED, MARGIN = (90, 250), (128, 256), (3, 19)
+SPARSE = ["alltracker.flow", "alltracker_tiny.flow"]
+SPARSE += [
+    pytest.param(f"{model}.{case}", marks=full_size)
+    for model in ("alltracker", "alltracker_tiny")
+    for case in ("short", "windows")
+]
 
 
 class Oracle:
@@ -38,6 +44,18 @@ def tracker(tmp_path):
     tracker = load_tracker("alltracker", seeded_checkpoint("alltracker_tiny", tmp_path), resolution=WORKING)
     tracker.network = Oracle()
     return tracker
+
+
+@pytest.mark.parametrize("case", SPARSE)
+def test_sparse_golden(case, tmp_path):
+    expected, weights = golden(case), seeded_checkpoint(case.split(".")[0], tmp_path)
+    tracker = load_tracker("alltracker", weights, resolution="native", precision="float32")
+
+    tracks = tracker.track(expected["video"], expected["queries"])
+
+    np.testing.assert_allclose(tracks.xy, expected["tracks"], rtol=0, atol=1e-3)
+    for name in ("visibility", "confidence"):
+        np.testing.assert_allclose(getattr(tracks, name), expected[name], rtol=0, atol=2e-5)
 
 
 def test_queries_between_pixels_and_at_any_frame_follow_known_motion_both_ways(tracker):

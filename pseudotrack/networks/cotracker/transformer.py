@@ -41,7 +41,7 @@ class Block(nn.Module):
         tokens = tokens.contiguous()
         normed = _normalise(tokens)
         queries = self.query(normed) if blind is None else self.query(normed).masked_fill(blind, 0)
-        attended = self.context_norm(context) if self.context_norm else normed
+        attended = normed if context is None else _normalise(context, self.context_norm)
         keys, values = split_heads(self.key_value(attended), 2 * self.heads).chunk(2, 1)
         tokens = tokens + self.output(attend(split_heads(queries, self.heads), keys, values, mask))
         return tokens + self.mlp(_normalise(tokens))
@@ -98,5 +98,8 @@ class UpdateTransformer(nn.Module):
         return tracks.contiguous()
 
 
-def _normalise(tokens: Tensor) -> Tensor:
-    return F.layer_norm(tokens, tokens.shape[-1:], eps=1e-6)
+def _normalise(tokens: Tensor, learnt: nn.LayerNorm | None = None) -> Tensor:
+    """Autocast would copy the tokens to float32 and back. The kernel computes in float32 without that."""
+    weight, bias = (learnt.weight.to(tokens.dtype), learnt.bias.to(tokens.dtype)) if learnt else (None, None)
+    with torch.autocast(tokens.device.type, enabled=False):
+        return F.layer_norm(tokens, tokens.shape[-1:], weight, bias, learnt.eps if learnt else 1e-6)
