@@ -11,7 +11,19 @@ import typer
 from pseudotrack.errors import PseudotrackError
 from pseudotrack.storage import redact
 
-COMMANDS = ("run", "label", "status", "verify", "report", "train", "pretrain", "evaluate", "track", "export")
+COMMANDS = (
+    "run",
+    "check",
+    "label",
+    "status",
+    "verify",
+    "report",
+    "train",
+    "pretrain",
+    "evaluate",
+    "track",
+    "export",
+)
 
 app = typer.Typer(
     help="Adapt point trackers to your own footage, with no annotation.",

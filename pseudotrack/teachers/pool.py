@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from pseudotrack.configs.labelling import Teacher, TeacherSettings
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.progress import progress
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.consensus import verifier
 from pseudotrack.teachers.consensus.fusion import Consensus
+from pseudotrack.teachers.easy_clip import grade
 from pseudotrack.teachers.protocol import Tracker, declared_info
 from pseudotrack.teachers.registry import load_tracker, resolve
-from pseudotrack.teachers.weights import fetch_weights, file_sha256
+from pseudotrack.teachers.weights import fetch_weights, file_sha256, is_released
 from pseudotrack.tracks import TrackerInfo
 
 _SMALL_NETWORK_BYTES = 10 << 20
@@ -47,14 +48,19 @@ class CheckedTeacher:
     needs_geometry: bool
     other_hashes: dict[str, str]  # of a user's own code, or of what a consensus is made of
     is_bundled: bool  # all its code and weights come with pseudotrack, so only a release changes them
+    is_official: bool  # it runs on weights that another project released, which our tests never see
 
     @property
     def light(self) -> bool:
         """Whether it loads in a moment on any node, and can be called from several threads at once."""
         return self.kind in _LIGHT
 
-    def load(self, device: str | None = None) -> Tracker:
-        return load_tracker(self.import_path, self.weights, **{"device": device, **self.options})
+    def load(self, device: str | None = None, checked: bool = True) -> Tracker:
+        """If `checked`, official weights must first track an easy clip, on this device and precision."""
+        tracker = load_tracker(self.import_path, self.weights, **{"device": device, **self.options})
+        if checked:
+            _require_tracking(self.name, tracker, self.is_official)
+        return tracker
 
 
 def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
@@ -62,7 +68,7 @@ def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:
     pool, checked = settings.parsed_pool(), []
     with progress("Checking teachers", len(pool), "teachers") as advance:
         for teacher in pool:
-            checked.append(_check(teacher))
+            checked.append(check_teacher(teacher))
             advance()
     return checked
 
@@ -79,7 +85,7 @@ def draw_teachers(pool: Sequence[Teacher], count: int, seed: int, clip_key: str)
     return [pool[slot].name for slot in sorted(rng.choice(len(pool), count, False, shares / shares.sum()))]
 
 
-def _check(teacher: Teacher) -> CheckedTeacher:
+def check_teacher(teacher: Teacher) -> CheckedTeacher:
     tracker_class, student_file = resolve(teacher.tracker)
     official = getattr(tracker_class, "official_weights", None)
     given = fetch_weights(teacher.weights, official) if teacher.weights else None
@@ -103,7 +109,20 @@ def _check(teacher: Teacher) -> CheckedTeacher:
         needs_geometry=declared_info(tracker).needs_geometry,
         other_hashes=_other_hashes(tracker),
         is_bundled=_is_bundled(tracker, weights),
+        is_official=is_released(teacher.weights, official),
     )
+
+
+def _require_tracking(name: str, tracker: Tracker, is_official: bool) -> None:
+    if is_official and (problem := grade(tracker).problem):
+        raise PseudotrackError(
+            f"The official weights of {name} do not work here: {problem}. Check the file and the teacher's "
+            "options, try its option precision=float32, and report what `pseudotrack check` prints. "
+            "To use the file all the same, give its path as the teacher's `weights`."
+        )
+    for entry, member, _ in _members(tracker):
+        official = getattr(member, "official_weights", None)
+        _require_tracking(entry.name, member, is_released(entry.weights, official))
 
 
 def _weights_of(member: Tracker, entry: Teacher) -> Path | None:

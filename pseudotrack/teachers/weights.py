@@ -41,17 +41,24 @@ def fetch_weights(weights: storage.Url | None, official: OfficialWeights | None 
         url = official.url
     else:
         raise UsageError("This tracker has no official weights: give a file or URL as `weights`.")
-    is_released = url.startswith(_OTHER_RELEASES) if weights else not storage.is_local(url)
-    if is_released and (copy := _in_users_folder(_file_name(url))):
+    released = is_released(weights, official)
+    if released and (copy := _in_users_folder(_file_name(url))):
         return fetch_weights(copy)
     try:
         if storage.is_local(url):
             return _local(url)
-        return _from_hub(url) if url.startswith(HUB) else _from_store(url, may_change=not is_released)
+        return _from_hub(url) if url.startswith(HUB) else _from_store(url, may_change=not released)
     except UsageError:
         raise
     except Exception as error:  # each store's client has its own exception classes
         raise UsageError(storage.redact(_explanation(url, error, official))) from None
+
+
+def is_released(weights: storage.Url | None, official: OfficialWeights | None) -> bool:
+    """Whether these name a checkpoint that another project has released, as opposed to ours or the user's."""
+    if weights:
+        return os.fspath(weights).startswith(_OTHER_RELEASES)
+    return official is not None and not storage.is_local(official.url)
 
 
 def file_sha256(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""`pseudotrack check`: can this installation run a recipe, on this hardware and with these weights?"""
