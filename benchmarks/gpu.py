@@ -1,6 +1,6 @@
-"""Every check that needs a GPU, in one call of under ten minutes. It needs neither Ray nor the network.
+"""Every check that needs a GPU, in one call of under ten minutes. It needs no network.
 
-    python -m benchmarks.gpu [--cotracker CHECKOUT --tapnet CHECKOUT --cowtracker CHECKOUT] [--data PATH]
+    python -m benchmarks.gpu [--cotracker DIR --tapnet DIR --alltracker DIR --cowtracker DIR] [--data PATH]
 
 Each check is a process of its own with a time limit, so that one failure loses no other figure. Further
 options, such as `--frames 12 --size 64 96`, go to the benchmarks.
@@ -15,7 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.official.__main__ import CHECKOUTS
+import torch
+
+from benchmarks.official.__main__ import CHECKOUTS, add_checkout_options
 
 _ALL_SECONDS = 570
 
@@ -24,19 +26,24 @@ def checks(options: argparse.Namespace, work: list[str], folder: str) -> dict[st
     """By title, the seconds allowed and the module to run with its arguments. The most needed come first."""
     checkouts = [f"--{name}={path}" for name in CHECKOUTS if (path := getattr(options, name))]
     data = [f"--data={options.data}"] if options.data else []
-    videos = f"{folder}/videos"
-    beside_official = {"Beside the official code": (200, ["benchmarks.official", *checkouts, *work])}
+    videos, gpus = f"{folder}/videos", torch.cuda.device_count()
+    goldens = "golden or official_code or predictors or queries_in_any_frame"  # the last runs every tracker
+    pretrain = ["pseudotrack", "pretrain", "--set=pretrain.steps=10", "--set=pretrain.validation_clips=1"]
+    torchrun = ["torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={max(gpus, 1)}", "-m"]
+    # A teacher on the GPU, beside one on the cores.
+    on_gpu = [f"--set=cluster.gpus_per_actor={min(gpus, 1)}", "--set=teachers.pool=[tiny, flow_warp]"]
+    beside_official = ["benchmarks.official", *checkouts, "--frames=32", "--repeats=2", *work]
+    ray_train = [*pretrain, f"--out={folder}/ray", f"--set=pretrain.workers={gpus}"]
     return {
-        "Goldens in float32": (
-            90,
-            ["pytest", "-q", "tests/teachers", "-k", "golden or official_code or predictors"],
-        ),
-        **(beside_official if checkouts else {}),
-        "The student's memory": (40, ["benchmarks.training_step", *work]),
+        "Goldens in float32": (110, ["pytest", "-q", "tests/teachers", "-k", goldens]),
+        "A step of each student": (90, ["benchmarks.students", *work]),
         "Precision": (60, ["benchmarks.precision", *data, *work]),
-        "Training": (60, ["pseudotrack", "pretrain", f"--out={folder}/run", "--set=pretrain.steps=20"]),
-        "Videos for labelling": (30, ["pseudotrack.demo", videos]),
-        "Labelling": (40, ["pseudotrack", "label", videos, f"--out={folder}/dataset", "--dry-run"]),
+        **({"Beside the official code": (200, beside_official)} if checkouts else {}),
+        "The default recipe on a Ray worker": (50, ["pseudotrack", "check", *on_gpu]),
+        "Videos for labelling": (20, ["pseudotrack.demo", videos]),
+        "Labelling under Ray": (50, ["pseudotrack", "label", videos, f"--out={folder}/dataset", *on_gpu]),
+        "Training over NCCL": (50, [*torchrun, *pretrain, f"--out={folder}/nccl"]),
+        **({"Training under Ray Train": (90, ray_train)} if gpus > 1 else {}),
         "Batching and compiling": (_ALL_SECONDS, ["benchmarks.tuning", *work]),
     }
 
@@ -57,8 +64,8 @@ def passes(command: list[str], seconds: float) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in (*CHECKOUTS, "data"):
-        parser.add_argument(f"--{name}", type=lambda path: Path(path).absolute())
+    add_checkout_options(parser)
+    parser.add_argument("--data", type=lambda path: Path(path).absolute())
     options, work = parser.parse_known_args()
     end, failed = time.monotonic() + _ALL_SECONDS, []
     with tempfile.TemporaryDirectory() as folder:

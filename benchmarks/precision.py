@@ -2,11 +2,12 @@
 
     python -m benchmarks.precision --precision bfloat16 [--data 'DATA/davis_*']
 
-Without --data, `tiny` is scored on generated scenes. A CPU reproduces the hardware's rounding in float32.
+Without --data, `tiny` is scored on generated scenes. A CPU takes a GPU's code paths and rounds as it does.
 """
 
 import argparse
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,8 @@ from pseudotrack.evaluation.annotated import AnnotatedVideo
 from pseudotrack.evaluation.scoring import evaluate
 from pseudotrack.scenes import generate_scene
 from pseudotrack.seeds import generator
-from tests.half import NativeHalf
+from pseudotrack.tracks import Tracks
+from tests.half import NativeHalf, gpu_branches
 
 _SCENES = 12
 _NETWORKS: dict[str, dict] = {
@@ -27,18 +29,31 @@ _NETWORKS: dict[str, dict] = {
     "cotracker2": {"resolution": "native"},
     "tapir": {},
     "bootstapir": {},
+    "tapnext": {"tensors": "tapnext_reduced", "size": "reduced"},
+    "alltracker": {"resolution": "native"},
     "cowtracker": {"tensors": "cowtracker_reduced", "size": "reduced", "resolution": (112, 224)},
 }
 
 
+@contextmanager
+def as_on_a_gpu(work: Work) -> Iterator[None]:
+    if work.device.type == "cpu" and work.dtype != torch.float32:
+        with NativeHalf(), gpu_branches():
+            yield
+    else:
+        yield
+
+
 def report_deviation(name: str, work: Work) -> None:
     frames, queries = work.scene.frames, work.scene.queries
-    if name == "cowtracker":  # each query frame would cost two runs
+    if name in ("alltracker", "cowtracker"):  # each query frame would cost two runs
         queries = queries[queries[:, 0] == 0]
-    exact, half = (
-        each.tracker(name, **_NETWORKS[name]).track(frames, queries)
-        for each in (replace(work, dtype=torch.float32), work)
-    )
+
+    def track(work: Work) -> Tracks:
+        with as_on_a_gpu(work):
+            return work.tracker(name, **_NETWORKS[name]).track(frames, queries)
+
+    exact, half = track(replace(work, dtype=torch.float32)), track(work)
     free = np.arange(len(frames))[:, None] != queries[:, 0]
     moved = np.linalg.norm(half.xy - exact.xy, axis=-1)[free]
     quantiles = (f"{pixels:.2g} px" for pixels in np.quantile(moved, [0.5, 0.9]))
@@ -60,15 +75,17 @@ def report_tiny(data: str | None, work: Work) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", help="annotated videos, as for `pseudotrack evaluate`")
+    parser.add_argument("--only", nargs="+", choices=["tiny", *_NETWORKS], default=["tiny", *_NETWORKS])
     add_work_options(parser, frames=[16], points=64)
     options = parser.parse_args()
     for work in chosen_works(options):
-        with NativeHalf() if work.device.type == "cpu" else nullcontext():
-            report_tiny(options.data, work)
+        if "tiny" in options.only:
+            with NativeHalf() if work.device.type == "cpu" else nullcontext():
+                report_tiny(options.data, work)
             print()
-            print_heading("network", "median", "90th percentile", "over 1 px")
-            for name in _NETWORKS:
-                report_deviation(name, work)
+        print_heading("network", "median", "90th percentile", "over 1 px")
+        for name in (name for name in _NETWORKS if name in options.only):
+            report_deviation(name, work)
 
 
 if __name__ == "__main__":
