@@ -26,7 +26,8 @@ def with_keyframes(inputs: Catalog, recipe: Recipe) -> Catalog:
     if not recipe.queries.keyframes:
         return inputs
     marked, shown = read_marks(recipe.queries.keyframes), storage.redact(recipe.queries.keyframes)
-    by_stem, owners, sources = defaultdict(list), {}, list(inputs.sources)
+    owners: dict[int, Source] = {}
+    by_stem, sources = defaultdict(list), list(inputs.sources)
     for marks in marked:
         by_stem[stem(marks.video or marks.name)].append(marks)
     for place, source in enumerate(sources):
