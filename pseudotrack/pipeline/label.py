@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pseudotrack import storage
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.dataset.keys import clip_identity
@@ -32,8 +33,11 @@ _MIN_AGREEMENT = 1 / 3
 
 @dataclass(frozen=True)
 class Labelling(Task):
+    def find(self, videos: list[storage.Url]) -> Catalog:
+        return with_keyframes(super().find(videos), self.recipe)
+
     def named(self, inputs: Catalog, plan: Plan) -> Catalog:
-        return with_short_names(with_keyframes(inputs, self.recipe), plan)
+        return with_short_names(inputs, plan)
 
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
         recipe, settings = self.recipe, self.recipe.teachers

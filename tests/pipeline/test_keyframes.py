@@ -1,5 +1,6 @@
 """`queries.keyframes`, from the marks to the student's verdict, without Ray."""
 
+import pickle
 from dataclasses import replace
 
 import cv2
@@ -9,12 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pseudotrack import load_recipe, load_tracker
+from pseudotrack import load_recipe, load_tracker, train
 from pseudotrack.configs.student import StudentSettings
-from pseudotrack.dataset.encoding import decode_sample
-from pseudotrack.dataset.keys import is_marked, video_signature
+from pseudotrack.dataset.commit import commit
+from pseudotrack.dataset.encoding import decode_sample, encode_sample
+from pseudotrack.dataset.keys import is_marked
+from pseudotrack.dataset.plans import Entry, extend_plan, read_plan
+from pseudotrack.dataset.shard import UnitContent
+from pseudotrack.dataset.writer import write_overview
 from pseudotrack.errors import UsageError
-from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.networks.registry import named_architecture
 from pseudotrack.pipeline.catalog import catalog
 from pseudotrack.pipeline.clips.marked import clip_frames
@@ -27,7 +31,10 @@ from pseudotrack.student.data import held_out
 from pseudotrack.student.data.labels import Fusions, LabelSource
 from pseudotrack.student.data.transforms import Viewer
 from tests.footage import panning
+from tests.made_dataset import make_dataset
 from tests.pipeline.footage import SMALL, sliding_videos
+from tests.student.small import recipe as student_recipe
+from tests.student.small import write_start
 
 KEYS = (2, 12, 28)
 ROWS = "track,frame,x,y\n" + "".join(f"nose,{t},{70 - t},30\n" for t in KEYS) + "nose,6,,\n"
@@ -59,12 +66,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def samples(folder):
-    recipe = recipe_with(**{"queries.keyframes": str(folder / "video0.csv")})
-    return [
-        each
-        for source in with_keyframes(catalog(folder), recipe).sources
-        for each in labelled(source, recipe)
-    ]
+    task = Labelling("", recipe_with(**{"queries.keyframes": str(folder / "video0.csv")}))
+    sources = pickle.loads(pickle.dumps(task.find([folder]).sources))  # as they reach a worker
+    return [each for source in sources for each in labelled(source, task.recipe)]
 
 
 @given(st.sets(st.integers(0, 59), min_size=1, max_size=6), st.integers(8, 70))
@@ -111,11 +115,23 @@ def test_the_student_sees_them_from_a_keyframe_and_weighs_them_higher(samples):
         assert view.weight[time, 0] == 4 and view.xy[time, 0] == pytest.approx(view.queries[0, 1:], abs=1e-3)
 
 
-def test_a_marked_video_is_neither_held_out_nor_part_of_the_verdict(samples, folder):
+def test_a_marked_video_is_neither_held_out_nor_part_of_the_verdict(samples, folder, tmp_path):
     table = pa.table({"key": [each.key for each in samples], "source": [each.source for each in samples]})
     assert all(held_out.split([table], 0.5, 1, seed)["sources"] == [samples[-1].source] for seed in range(5))
-    trained = {video_signature(each.key) for each in samples if is_marked(each.key)}
-    assert [video.name for video in read_benchmark(folder).without(trained)] == ["video1"]
+
+    url = make_dataset(tmp_path / "dataset", videos=0, teachers=["lucas_kanade"])
+    plan = extend_plan(
+        url, read_plan(url), [Entry(source, "1", 0) for source in table["source"].unique().to_pylist()]
+    )
+    commit(url, UnitContent(0, [encode_sample(each, recipe_with()) for each in samples]))
+    write_overview(url, plan)
+    start = write_start(tmp_path / "start.safetensors")
+    both, marked = (
+        train(url, tmp_path / f"run{name}", student_recipe(start, steps=1, annotations=str(folder / name)))
+        for name in ("", "video0.csv")
+    )
+    assert list(both["validations"][0]["annotations"]["videos"]) == ["video1"]
+    assert marked["outcome"] == "unknown"
 
 
 def test_marks_are_checked_before_any_work_and_other_marks_are_another_version(folder, tmp_path):
