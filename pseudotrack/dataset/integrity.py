@@ -28,7 +28,7 @@ _SHARDS_AT_ONCE = 4
 def verify(url: storage.Url) -> dict[str, Any]:
     """Read every shard in full and compare it with its record or, lacking one, its own manifest."""
     shards, url = shard_format(layout.read_description(url)), storage.absolute(url)
-    summaries = read_summaries(url)
+    summaries = read_summaries(url, with_members=True)
     recorded = {unit: summary for unit, summary in summaries.items() if summary["clips"]}
     units = sorted(recorded.keys() | shards.stamps(url).keys())
     damaged = []
@@ -82,7 +82,7 @@ def leave_out(url: str, unit: int, reasons: dict[str, str], shards: ShardFormat,
 
 def _recover_shards(url: str, shards: ShardFormat) -> Records:
     # Records first: a shard that another driver commits meanwhile then looks unrecorded, not lost.
-    summaries, stamps = read_summaries(url), shards.stamps(url)
+    summaries, stamps = read_summaries(url, with_members=True), shards.stamps(url)
     marked = layout.numbered_files(url, layout.DAMAGED, ".txt")
     recorded = {unit: summary for unit, summary in summaries.items() if summary["clips"]}
     found = stamps.keys() - recorded.keys()
@@ -111,7 +111,7 @@ def _recover_shards(url: str, shards: ShardFormat) -> Records:
         _adopt(url, sorted(found), shards)
     for unit in marked:
         storage.remove(_mark(url, unit))
-    return read_summaries(url) if found or doubtful else summaries
+    return read_summaries(url, with_members=True) if found or doubtful else summaries
 
 
 def _adopt(url: str, units: list[int], shards: ShardFormat) -> None:

@@ -12,7 +12,7 @@ from pseudotrack.dataset import layout
 from pseudotrack.dataset.encoding import decode_sample
 from pseudotrack.dataset.folders import full_names
 from pseudotrack.dataset.index import read_index
-from pseudotrack.dataset.plans import file_of, read_plan
+from pseudotrack.dataset.plans import ALREADY_DONE, file_of, read_plan
 from pseudotrack.dataset.records import read_summaries
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.dataset.shard import DamagedShard
@@ -54,7 +54,14 @@ class Dataset:
 
     @cached_property
     def _full_names(self) -> dict[str, str]:
-        return {file_of(name): file_of(path) for name, path in full_names(read_plan(self.url)).items()}
+        plan = read_plan(self.url)
+        paths = full_names(plan)
+        # A video that has moved, or was given on another computer, is listed there as a duplicate.
+        for name, entry in plan.by_source().items():
+            original = (entry.reason or "").partition(f"{ALREADY_DONE} ")[2]
+            if original and name in paths and not _is_there(paths.get(original)):
+                paths[original] = paths[name]
+        return {file_of(name): file_of(path) for name, path in paths.items()}
 
     def read(self, row_number: int) -> Sample:
         """The clip in this row of `index`, fetched with one ranged read."""
@@ -72,6 +79,10 @@ class Dataset:
                 "Run `pseudotrack verify`, and then `label` again to redo it."
             )
         return decode_sample(data, key, self.teachers)
+
+
+def _is_there(url: str | None) -> bool:
+    return url is not None and (not storage.is_local(url) or storage.info(file_of(url)) is not None)
 
 
 def open_dataset(url: storage.Url) -> Dataset:

@@ -33,19 +33,19 @@ def read_records(url: str, units: Iterable[int]) -> Iterator[tuple[int, dict[str
         yield from ((unit, record) for unit, record in zip(units, records, strict=True) if record)
 
 
-def read_summaries(url: str) -> Records:
-    """Every committed unit's record without what grows with its videos, in order."""
+def read_summaries(url: str, with_members: bool = False) -> Records:
+    """Every committed unit's record without what grows with its videos, in order.
+
+    What release 0.2.0 saved lacks the checksum of the `members`, for which the records are read again.
+    """
     stamps = layout.numbered_files(url, layout.RECORDS, ".json")
     try:
         saved = json.loads(storage.read_bytes(storage.join(url, layout.SUMMARIES)))
     except (FileNotFoundError, ValueError):
         saved = {}
     summaries = {unit: saved[str(unit)] for unit in stamps if str(unit) in saved}
-    summaries = {
-        unit: summary
-        for unit, summary in summaries.items()
-        if summary["stamp"] == stamps[unit] and "members" in summary
-    }
+    summaries = {unit: each for unit, each in summaries.items() if each["stamp"] == stamps[unit]}
+    summaries = {unit: each for unit, each in summaries.items() if "members" in each or not with_members}
     for unit, record in read_records(url, stamps.keys() - summaries.keys()):
         summaries[unit] = {**record, "stamp": stamps[unit], "members": checksum(members(record))}
         del summaries[unit]["rows"], summaries[unit]["fingerprints"]

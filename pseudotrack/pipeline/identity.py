@@ -77,7 +77,8 @@ def unchanged(source: Source) -> Iterator[Snapshot]:
     snapshot = Snapshot()
     before = version_now(source, snapshot)
     planned = source.version.own if source.size is None else source.version.tar
-    if before and planned and storage.is_local(source.url) and before != planned:
+    # A glob may have matched only some of a sequence's images.
+    if before and planned and storage.is_local(source.url) and "*" not in source.url and before != planned:
         raise VideoFailed(WITHDRAWN, suspect=False)
     try:
         yield snapshot

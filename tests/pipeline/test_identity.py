@@ -146,6 +146,11 @@ def test_a_moved_project_is_known_with_its_masks_and_images_and_a_new_mask_is_ne
     assert label("q/v", "q/ds")["clips"] == len(content("q/ds")) == 4
 
 
+def test_a_glob_that_matches_part_of_a_sequence_is_no_change():
+    write_images("v", 0)
+    assert label("v/[0-5].png")["labelled"] == 1
+
+
 def test_videos_that_differ_in_one_pixel_are_two(without_ray):
     frames = np.random.default_rng(0).integers(0, 256, (30, 72, 112, 3), np.uint8)
     Path("v").mkdir()

@@ -34,3 +34,6 @@ def test_a_dataset_names_no_folder_and_still_joins_and_resumes(tmp_path, without
     assert (again["videos"], again["clips_added"]) == (3, 0)
     second.unlink()
     assert status_with_changes(tmp_path / "copy")["gone"] == [str(second)]
+    first.rename(moved := tmp_path / "b.mp4")
+    assert pseudotrack.label(moved, tmp_path / "copy", recipe)["clips_added"] == 0
+    assert pseudotrack.open_dataset(tmp_path / "copy").locate("cage/a.mp4") == str(moved)

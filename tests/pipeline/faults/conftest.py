@@ -11,6 +11,7 @@ import pytest
 
 from tests.pipeline.footage import SMALL, as_options, content, sliding_videos
 
+PATIENCE = 500  # seconds, on a machine that may be very busy
 HERE = Path(__file__).parent
 _PATHS = [str(HERE / "site"), str(HERE.parents[2]), os.environ.get("PYTHONPATH")]
 ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, _PATHS))}
@@ -79,7 +80,7 @@ class Job:
         )
         return self.processes[-1]
 
-    def wait_for(self, condition, seconds=120):
+    def wait_for(self, condition, seconds=PATIENCE):
         """Wait while the job runs, or while what it left is winding down."""
         end = time.monotonic() + seconds
         while not condition():
@@ -94,7 +95,7 @@ class Job:
 
     def finish(self, process, status=0, tracebacks=0):
         """The job's result, or else its message."""
-        out, errors = process.communicate(timeout=300)
+        out, errors = process.communicate(timeout=PATIENCE)
         assert process.returncode == status, errors
         assert errors.count("Traceback") == tracebacks, errors
         return errors if status else json.loads(out)

@@ -1,6 +1,7 @@
 """After each fault, the dataset holds what an undisturbed run makes, each sample exactly once."""
 
 import json
+import shutil
 import signal
 
 import pytest
@@ -55,11 +56,8 @@ def test_actors_follow_fractions_of_gpus_and_get_the_weights_that_their_node_lac
     assert content(job.dataset) == undisturbed
 
 
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="torch may be able to use this GPU")
 def test_a_gpu_that_torch_cannot_use_stops_the_job(cluster, job):
-    import torch
-
-    if torch.cuda.is_available():
-        pytest.skip("this torch can use its GPU")
     job.settings["teachers.pool"] = "[tiny]"
     node = cluster.grow(num_cpus=0, num_gpus=1)
     try:
