@@ -37,9 +37,9 @@ def status_with_changes(url: storage.Url) -> dict[str, Any]:
         # Sequences share their folder's listing, which threads would each fetch.
         in_turn = many or any(version.is_sequence for version in planned.values())
         versions = (map if in_turn else pool.map)(current, planned, planned.values())
-        for name, version in zip(planned, versions, strict=True):
-            if version != planned[name]:
-                (changed if version else gone).append(name)
+        for name, now in zip(planned, versions, strict=True):
+            if now != planned[name]:
+                (changed if now else gone).append(name)
     status = with_full_names(tally(description, plan, read_summaries(url)), paths)
     return {**status, "changed": sorted(changed), "gone": sorted(gone)}
 

@@ -103,20 +103,22 @@ class _TeacherLanes(Teachers):
         pace: Pace,
     ) -> None:
         self._seconds_allowed, self._pace = seconds_allowed, pace
-        self._on_gpu = {teacher.name for teacher in teachers if has_gpu and teacher.gpu_gain}
-        on_cpu = [teacher for teacher in teachers if teacher.name not in self._on_gpu]
+        light = [teacher for teacher in teachers if teacher.light and not (has_gpu and teacher.gpu_gain)]
         # Light teachers make poor use of threads within a clip, and good use of a clip on each core.
-        lanes, threads = (cores, 1) if all(teacher.light for teacher in on_cpu) else (1, cores)
+        on_all_cores = light if has_gpu or len(light) == len(teachers) else []
+        threads = 1 if on_all_cores else cores
         os.environ["OMP_NUM_THREADS"] = str(threads)  # torch reads it when a teacher first imports it
         cv2.setNumThreads(threads)
-        self._cpu_lanes, self._gpu_lane = ThreadPoolExecutor(lanes), ThreadPoolExecutor(1)
-        self.lane_count = lanes * bool(on_cpu) + bool(self._on_gpu)
-        devices = dict.fromkeys(self._on_gpu, "cuda")
-        super().__init__({each.name: each.load(devices.get(each.name, "cpu")) for each in teachers})
+        wide, shared, self._lanes = ThreadPoolExecutor(cores), ThreadPoolExecutor(1), {}
+        for teacher in teachers:
+            single = ThreadPoolExecutor(1) if has_gpu and not teacher.gpu_gain else shared
+            self._lanes[teacher.name] = wide if teacher in on_all_cores else single
+        self.lane_count = sum(cores if lanes is wide else 1 for lanes in set(self._lanes.values()))
+        devices = ("cuda", None) if has_gpu else ("cpu", "cpu")
+        super().__init__({each.name: each.load(devices[not each.gpu_gain]) for each in teachers})
 
     def submit(self, name: str, work: Callable[..., Any], *arguments: Any) -> Future:
-        lanes = self._gpu_lane if name in self._on_gpu else self._cpu_lanes
-        return lanes.submit(self._run_in_time, name, work, *arguments)
+        return self._lanes[name].submit(self._run_in_time, name, work, *arguments)
 
     def _run_in_time(self, *question: Any) -> tuple[Any, float]:
         with self._pace.during("teachers"), deadline(self._seconds_allowed):

@@ -77,7 +77,12 @@ class OnGpu(LucasKanade):
         super().__init__()
 
 
-def test_cpu_teachers_work_on_all_cores_while_the_gpu_does(tmp_path, sources, read, monkeypatch):
+class Undeclared(LucasKanade):
+    """It may use a GPU in some way of its own."""
+
+
+@pytest.mark.parametrize("other", ["OnGpu", "Undeclared"])
+def test_cpu_teachers_work_on_all_cores_while_the_gpu_does(tmp_path, sources, read, monkeypatch, other):
     """Each call waits for the others: two on the cores, and one on the GPU."""
     meeting, met = threading.Barrier(3, timeout=PATIENCE), threading.Event()
 
@@ -87,7 +92,7 @@ def test_cpu_teachers_work_on_all_cores_while_the_gpu_does(tmp_path, sources, re
             met.set()
 
     monkeypatch.setattr(LucasKanade, "track", after(meet, LucasKanade.track))
-    recipe = load_recipe(RECIPE, [f"teachers.pool=[lucas_kanade, '{__name__}:OnGpu']"])
+    recipe = load_recipe(RECIPE, [f"teachers.pool=[lucas_kanade, '{__name__}:{other}']"])
     report = worker_for(tmp_path, recipe, cores=2, has_gpu=True).run(Unit(0, sources[:3], []), read, 1)
     assert report.clips == 3 and not meeting.broken
 
