@@ -56,17 +56,17 @@ class Benchmark:
         for file in self.files:
             yield from _read(file)
 
-    def without(self, signatures: Collection[str]) -> "Benchmark":
-        """Without the videos that have one of these signatures."""
+    def without(self, videos: Collection[str]) -> "Benchmark":
+        """Without the files for videos of these signatures, and the pickles that hold one of these names."""
 
         def is_among(file: AnnotationFile | Marks) -> bool:
-            video = file.video if isinstance(file, Marks) else next(iter(file.videos), None)
-            if not (signatures and video):
-                return False
-            with open_video(video) as opened:
-                return opened.signature in signatures
+            url = file.video if isinstance(file, Marks) else next(iter(file.videos), None)
+            if isinstance(file, AnnotationFile) and _suffix(file) == ".pkl":
+                return any(marks.name in videos for marks in tapvid.marks_of_pickle(file))
+            with open_video(str(url)) as video:
+                return video.signature in videos
 
-        return Benchmark([file for file in self.files if not is_among(file)])
+        return Benchmark([file for file in self.files if not (videos and is_among(file))])
 
     def with_progress(self) -> Iterator[AnnotatedVideo]:
         """The same videos, under a bar that counts files: a pickle does not say how many videos it holds."""

@@ -36,7 +36,7 @@ class FineTuning:
     network_class: type[StudentNetwork] | None
     datasets: list[str]
     split: Mapping[str, Any]  # what `held_out.split` returned when the run began
-    marked: tuple[str, ...] = ()  # the signatures of the videos whose keyframes are learnt
+    marked: tuple[str, ...] = ()  # the signatures and names of videos whose keyframes are learnt
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
         if self.settings.freeze_visibility:

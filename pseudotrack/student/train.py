@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from pseudotrack.dataset.layout import SHARDS
 from pseudotrack.dataset.reader import Dataset, open_dataset
 from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.evaluation.tools.locating import stem
 from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.student_file import StudentCard, student_bytes
 from pseudotrack.progress import counted, say
@@ -51,8 +52,7 @@ def train(
 
     proposal = held_out.split(tables, settings.held_out_share, settings.clips_per_validation, recipe.seed)
     split = folder.agree_on("held-out.json", proposal)
-    keys = (key for table in tables for key in table["key"].to_pylist() if is_marked(key))
-    marked = tuple(sorted(set(map(video_signature, keys))))
+    marked = tuple(sorted({mark for table in tables for mark in _marked_videos(table)}))
     settings = replace(settings, annotations=_annotations_for_the_verdict(settings.annotations, marked))
     job = FineTuning(
         settings, recipe.seed, users_class(type(network)), [dataset.url for dataset in opened], split, marked
@@ -152,6 +152,13 @@ def _check_settings(settings: StudentSettings, datasets: int) -> None:
         check_scenes(settings, "student")
     if settings.annotations:
         read_benchmark(settings.annotations)
+
+
+def _marked_videos(clips: pa.Table) -> Iterator[str]:
+    """The signature and the name of each video whose keyframes are among the clips."""
+    for key, source in zip(clips["key"].to_pylist(), clips["source"].to_pylist(), strict=True):
+        if is_marked(key):
+            yield from (video_signature(key), stem(source))
 
 
 def _annotations_for_the_verdict(url: str | None, marked: tuple[str, ...]) -> str | None:

@@ -35,7 +35,7 @@ def scores(tracker: Tracker, videos: Iterable[AnnotatedVideo]) -> dict[str, Any]
 def on_annotations(tracker: Tracker, url: str, trained_on: Collection[str] = ()) -> dict[str, Any]:
     """The scores, and under `sha256` a hash of the very videos and tracks that gave them.
 
-    Videos with one of the signatures `trained_on` are left out.
+    The videos that are `trained_on`, by signature or name, are left out.
     """
     digest = hashlib.sha256()
 

@@ -79,6 +79,7 @@ def test_tapvid_pickles_are_read_at_the_scoring_size(tmp_path, layout):
     for part in "ab":
         (tmp_path / f"{part}.pkl").write_bytes(pickle.dumps({part: record} if by_name else [record]))
     first, second = read_benchmark(tmp_path)
+    assert [video.name for video in read_benchmark(tmp_path).without({first.name})] == [second.name]
     assert [first.name, second.name] == (["a", "b"] if by_name else ["a/0", "b/0"])
     np.testing.assert_allclose(first.xy, rescale(VIDEO.xy, (HEIGHT, WIDTH), (256, 256)), atol=1e-3)
     assert np.abs(first.frames[3] - cv2.resize(VIDEO.frames[3], (256, 256)).astype(int)).mean() < 15
