@@ -20,7 +20,8 @@ SCENES = 48
 COMMON = {"size": "reduced", "frames": 4, "min_frames": None, "span": [8, 16], "optimiser": "muon"}
 COMMON |= {"scenes": {"speed": 3, "clean": True, "first_frame_share": 1}, "scene_uses": 4}
 COMMON |= {"validation_clips": 0, "validations": 1, "precision": "float32", "loader_threads": 1}
-TAPIR = {"height": 64, "width": 64, "points": 24, "iterations": 2, "steps": 200, "learning_rate": 5e-3}
+TAPIR = {"height": 64, "width": 64, "points": 64, "iterations": 2, "steps": 350, "learning_rate": 3e-3}
+TAPIR |= {"scene_uses": 2}
 RUNS = {
     "tapir": TAPIR,
     "bootstapir": TAPIR,

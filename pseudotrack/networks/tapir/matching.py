@@ -31,6 +31,16 @@ class Matcher(Compilable, StaysFloat32):
         matches = blockwise(self._match, costs.permute(0, 3, 1, 2), item_size=4 * _HIDDEN * height * width)
         return matches.view(-1, count, 4)
 
+    @torch.no_grad()
+    def start_from_costs(self) -> None:
+        """Make the heat map the cost map itself, so that a network from scratch need not discover that."""
+        assert self.embed.bias is not None
+        self.heat.weight.mul_(0.01)
+        for layer in (self.embed, self.heat):
+            layer.weight[0, 0] = 0
+            layer.weight[0, 0, 1, 1] = 1
+        self.embed.bias[0] = 1  # costs are at least -1, so the ReLU passes them all
+
     def _match(self, costs: Tensor) -> Tensor:
         hidden = self.embed(costs).relu_()
         logits = self.judge(self.summarise(pad_far_sides(hidden)).relu_().mean((2, 3)))

@@ -5,9 +5,10 @@ same at every resolution, and stay in float32.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -118,6 +119,9 @@ class TapirNetwork(StudentNetwork):
     def freeze_visibility(self) -> None:
         for part in (self.matcher.summarise, self.matcher.judge, self.mixer.visibility_head):
             part.requires_grad_(False)
+
+    def initialise(self, fetch: Callable[[str], Path]) -> None:
+        self.matcher.start_from_costs()
 
     def set_softmax_factor(self, factor: float) -> None:
         self.config, self.matcher.softmax_factor = replace(self.config, softmax_factor=factor), factor

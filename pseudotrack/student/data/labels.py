@@ -46,6 +46,7 @@ class Fusions:
 
 
 def _fused(sample: Sample) -> Tracks:
+    """Not `sample.fused`: under Python 3.11 a cached property lets only one thread compute at a time."""
     return fuse(sample.frames, sample.queries, sample.labels, sample.cycle_errors)
 
 
