@@ -179,6 +179,12 @@ def _connected(**options: Any) -> Iterator[None]:
         with _keeping_sigterm_handler():
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
         yield
+    except Exception as error:
+        if "node timed out during startup" in str(error):  # a bare Exception, after a fixed 30 seconds
+            raise PseudotrackError(
+                "Ray did not start in time. Is this machine very busy? Try again."
+            ) from None
+        raise
     finally:
         with _keeping_sigterm_handler():
             ray.shutdown()
