@@ -52,5 +52,5 @@ def test_commands_parse_and_their_settings_are_valid(page):
         assert name in commands or name in ("--help", "--version"), f"no such command: pseudotrack {line}"
         if name in commands:
             given = commands[name].make_context(name, shlex.split(rest, comments=True)).params
-            if given.get("overrides") and not given["config"].endswith(".yaml"):
-                load_recipe(given["config"], given["overrides"])
+            if given.get("overrides") and not given.get("config", "").endswith(".yaml"):
+                load_recipe(given.get("config"), given["overrides"])
