@@ -103,10 +103,13 @@ def _locate(
     """Each patch's cells (B, ..., K + 1, K + 1) as rows of the flat maps; which exist; its offset."""
     batch, frames, height, width, _ = maps.shape
     corner = xy.detach().floor()
-    x, y = (corner.long()[..., None] + torch.arange(-radius, radius + 2, device=maps.device)).unbind(-2)
+    # With few channels, the indices are most of the bytes that a gather moves.
+    index = torch.int32 if batch * frames * height * width < 1 << 31 else torch.int64
+    steps = torch.arange(-radius, radius + 2, dtype=index, device=maps.device)
+    x, y = (corner.to(index)[..., None] + steps).unbind(-2)
     column, row = x.clamp(0, width - 1), y.clamp(0, height - 1)
     image = frame + frames * torch.arange(batch, device=maps.device).view(-1, *[1] * (frame.ndim - 1))
-    rows = ((image[..., None] * height + row) * width)[..., None] + column[..., None, :]
+    rows = ((image.to(index)[..., None] * height + row) * width)[..., None] + column[..., None, :]
     inside = (y == row)[..., None] & (x == column)[..., None, :] if zero_padding else None
     return rows.contiguous(), inside, (xy.detach() - corner).to(maps.dtype)
 
