@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 import torch
@@ -12,6 +13,12 @@ from benchmarks.work import Work, multiply_rate, timed
 from pseudotrack.networks.precision import autocast
 from pseudotrack.teachers.base import working_size
 from tests.seeded import seeded_tensors
+
+# From the shapes of the queries and keys. PyTorch's counter lacks these two.
+_ATTENTION_FLOPS = {
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, *_, **__: 4 * prod(q) * k[-2],
+    torch.ops.aten._native_multi_head_attention: lambda q, k, *_, **__: prod(q) * (8 * q[-1] + 4 * k[-2]),
+}
 
 
 @dataclass(frozen=True)
@@ -57,14 +64,16 @@ def hold(name: str, official: Official, work: Work) -> Outcome:
             return official.track(network, *inputs).float().cpu()
 
     first = torch.float32 if official.has_float32_on_gpu or work.device.type == "cpu" else work.dtype
-    with FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False, custom_mapping=_ATTENTION_FLOPS) as counter:
         plain, reference = timed(lambda: theirs(first), work.device)
     if work.repeats > 1:  # on a GPU, counting takes longer than the work
         plain, _ = replace(work, repeats=work.repeats - 1).fastest(lambda: theirs(first))
     best = plain if work.dtype == first else min(plain, work.fastest(lambda: theirs(work.dtype))[0])
+    getattr(tracker, "engine", None)  # a frozen copy, which is part of loading
     ours, tracks = work.fastest(lambda: tracker.track(frames, queries))
     share = counter.get_total_flops() / ours / multiply_rate(work.device, work.dtype)
-    gap = np.median(np.linalg.norm(tracks.xy - reference.numpy(), axis=-1)[tracks.valid])
+    predicted = tracks.valid & (np.arange(len(frames))[:, None] != queries[:, 0])  # we put back the query
+    gap = np.median(np.linalg.norm(tracks.xy - reference.numpy(), axis=-1)[predicted])
     return Outcome(ours, plain, best, share, float(gap))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pseudotrack import load_tracker
-from tests.half import NativeHalf
+from tests.half import NativeHalf, gpu_branches
 from tests.seeded import golden, seeded_checkpoint
 
 
@@ -34,3 +34,24 @@ def test_cowtracker(tmp_path):
         tracks = tracker.track(expected["video"], queries)
 
     assert median_error(tracks, true_xy, queries) < 0.3
+
+
+def test_tapnext(tmp_path):
+    expected, weights = golden("tapnext_reduced"), seeded_checkpoint("tapnext_reduced", tmp_path)
+    queries, options = expected["queries"] - [0, 0.5, 0.5], {"device": "cpu", "precision": "bfloat16"}
+    tracker = load_tracker("tapnext", weights, size="reduced", reversed_pass=False, **options)
+
+    with NativeHalf(), gpu_branches():
+        tracks = tracker.track(expected["video"], queries)
+
+    assert median_error(tracks, expected["tracks"] - 0.5, queries) < 0.3
+
+
+def test_alltracker(tmp_path):
+    expected, weights = golden("alltracker_tiny.flow"), seeded_checkpoint("alltracker_tiny", tmp_path)
+    tracker = load_tracker("alltracker", weights, resolution="native", device="cpu", precision="bfloat16")
+
+    with NativeHalf(), gpu_branches():
+        tracks = tracker.track(expected["video"], expected["queries"])
+
+    assert median_error(tracks, expected["tracks"], expected["queries"]) < 0.3
