@@ -27,10 +27,10 @@ SIZE = 128, 160
 
 
 class Timed:
-    """`flow_warp`, which notes its own CPU time and the frames that it was shown."""
+    """`lucas_kanade`, which notes its own CPU time and the frames that it was shown."""
 
     def __init__(self, log):
-        self.tracker, self.log = load_tracker("flow_warp"), Path(log)
+        self.tracker, self.log = load_tracker("lucas_kanade"), Path(log)
         self.info = self.tracker.info
 
     def track(self, frames, queries):
