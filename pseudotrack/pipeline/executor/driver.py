@@ -1,6 +1,7 @@
 """The driver's loop: keep the actor pool at the cluster's size, and hand out all units."""
 
 import math
+import re
 import time
 from collections import defaultdict, deque
 from collections.abc import Generator, Sequence
@@ -17,6 +18,7 @@ from pseudotrack.pipeline.executor.circuit_breaker import CircuitBreaker
 from pseudotrack.pipeline.executor.nodes import PoolSize, answers, live_nodes, pool_size
 from pseudotrack.pipeline.executor.preparers import WORKER_LOST
 from pseudotrack.pipeline.plan import Unit
+from pseudotrack.pipeline.task import Task
 from pseudotrack.pipeline.worker import Report
 from pseudotrack.progress import counted, say
 from pseudotrack.teachers.pool import wants_gpu
@@ -182,7 +184,7 @@ class Driver:
         actor, unit = call.actor, call.unit
         actor.units -= unit is not None
         try:
-            result = _result(reference)
+            result = _result(reference, self._assignment.task)
         except StorageOutage as error:
             if unit is None or not (call.patient or self._within_patience(self._outage_began)):
                 raise _resumable(error) from None
@@ -239,12 +241,12 @@ class _ActorLost(Exception):
     pass
 
 
-def _result(call: ray.ObjectRef) -> Any:
+def _result(call: ray.ObjectRef, task: Task) -> Any:
     """Except for an outage, an error that an actor raises would hit every unit, so it ends the job."""
     try:
         return ray.get(call)
     except RayTaskError as error:
-        cause, traceback = error.cause, error.traceback_str
+        cause, traceback = error.cause, str(error)
     except (*WORKER_LOST, *_NODE_LOST):
         raise _ActorLost from None
     if isinstance(cause, _NODE_LOST):
@@ -253,8 +255,9 @@ def _result(call: ray.ObjectRef) -> Any:
         raise _resumable(cause)
     if isinstance(cause, PseudotrackError):
         raise cause
-    say(traceback.rstrip())
-    raise PseudotrackError(storage.redact(f"A teacher actor failed: {type(cause).__name__}: {cause}"))
+    say(task.without_secrets(re.sub(r"\x1b\[\d+m", "", traceback).rstrip()))  # Ray colours it
+    message = f"A teacher actor failed: {type(cause).__name__}: {cause}"
+    raise PseudotrackError(storage.redact(task.without_secrets(message)))
 
 
 def _abandonment(units: Sequence[Unit]) -> PseudotrackError:
