@@ -49,6 +49,7 @@ def main() -> None:
     parser.add_argument("network", choices=RUNS)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--out", help="keep the run in this folder")
+    parser.add_argument("--side", type=int, help="score on scenes of this size, not on that of training")
     options = parser.parse_args()
     chosen = {"pretrain": COMMON | RUNS[options.network] | {"network": options.network}}
     recipe = pseudotrack.load_recipe(chosen, options.overrides)
@@ -59,9 +60,10 @@ def main() -> None:
         started = time.process_time()
         student = pseudotrack.pretrain(options.out or scratch, recipe)["student"]
         print(f"{settings.steps} steps took {time.process_time() - started:.0f} s of CPU time.")
+        size = (options.side, options.side) if options.side else size
         trackers = {
             "never moves": Still(),
-            options.network: pseudotrack.load_tracker(student, precision="float32"),
+            options.network: pseudotrack.load_tracker(student, precision="float32", resolution=size),
         }
         scenes = [generated_example(generator(0, "unseen", n), settings, size) for n in range(SCENES)]
         videos = [AnnotatedVideo(str(n), each.frames, each.xy, each.visible) for n, each in enumerate(scenes)]
