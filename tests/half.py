@@ -3,6 +3,7 @@
 from unittest import mock
 
 import torch
+import torch._dynamo  # which lists the attributes of tensors when imported, and must not see a patched one
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 

@@ -43,7 +43,7 @@ def test_other_lengths_and_numbers_of_points_need_no_new_graph_and_give_the_eage
 @pytest.mark.parametrize(
     ("build", "shapes"),
     [
-        pytest.param(lambda: Mixer(8, 8).blocks[0], [(2, 5, 512)], id="TAPIR's mixer"),
+        pytest.param(lambda: Mixer(8, 8, 16, 1), [(2, 5, 8)], id="TAPIR's mixer"),
         pytest.param(lambda: Matcher(20), [(2, 6, 6, 8), (3, 8)], id="TAPIR's matcher"),
         pytest.param(
             lambda: torch.nn.Sequential(TimeBlock(16), SpaceBlock(16)), [(3, 4, 5, 16)], id="AllTracker"

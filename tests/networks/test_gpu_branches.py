@@ -73,7 +73,9 @@ def test_the_norm_of_half_maps_is_rounded_only_at_the_end():
     torch.testing.assert_close(normed, F.instance_norm(maps.float()).bfloat16(), atol=1e-3, rtol=2**-7)
 
 
-@pytest.mark.parametrize(("layer", "shape"), [(Pointwise(13, 5), (2, 3, 4, 13)), (Mixer(13, 5), (2, 3, 13))])
+@pytest.mark.parametrize(
+    ("layer", "shape"), [(Pointwise(13, 5), (2, 3, 4, 13)), (Mixer(13, 5, 16, 1), (2, 3, 13))]
+)
 def test_padded_products_change_nothing(layer, shape):
     values = torch.randn(shape)
     expected = layer(values)

@@ -29,7 +29,7 @@ class Mixer(nn.Module):
         tokens = linear_of_parts([tracks], self.embed.weight, self.embed.bias)
         heads = self.position_head, self.visibility_head, self.feature_head
         weight, bias = torch.cat([each.weight for each in heads]), torch.cat([each.bias for each in heads])
-        return F.linear(self.norm(self.blocks(tokens)), weight, bias)
+        return linear_of_parts([self.norm(self.blocks(tokens))], weight, bias)
 
 
 class _Block(Compilable):
