@@ -1,12 +1,12 @@
 """`track` on many videos against the tracker alone, and its memory, for more videos and for longer ones.
 
-python -m benchmarks.corpus [VIDEOSxFRAMES ...]
+python -m benchmarks.corpus [--tracker NAME] [VIDEOSxFRAMES ...]
 
 It counts CPU seconds, of every process, so other programs do not disturb it. On cores that are kept busy, the
 tracker's share of those is the job's share of the tracker's own throughput.
 """
 
-import sys
+import argparse
 import tempfile
 import threading
 import time
@@ -27,10 +27,10 @@ SIZE = 128, 160
 
 
 class Timed:
-    """`lucas_kanade`, which notes its own CPU time and the frames that it was shown."""
+    """A tracker that notes its own CPU time and the frames that it was shown."""
 
-    def __init__(self, log):
-        self.tracker, self.log = load_tracker("lucas_kanade"), Path(log)
+    def __init__(self, tracker, log):
+        self.tracker, self.log = load_tracker(tracker), Path(log)
         self.info = self.tracker.info
 
     def track(self, frames, queries):
@@ -60,7 +60,7 @@ def usage(seconds, megabytes):
                 megabytes.append(process.memory_info().rss / 1e6)
 
 
-def measure(videos, frames):
+def measure(tracker, videos, frames):
     with tempfile.TemporaryDirectory() as folder:
         folder, before, after, memory, ended = Path(folder), {}, {}, [], threading.Event()
         write_videos(folder / "videos", videos, frames)
@@ -72,7 +72,7 @@ def measure(videos, frames):
             watching[0] = time.thread_time()
 
         (watcher := threading.Thread(target=watch)).start()
-        options, settings = {"log": str(log)}, ["cluster.actors=1"]
+        options, settings = {"tracker": tracker, "log": str(log)}, ["cluster.actors=1"]
         track_many(
             folder / "videos",
             folder / "out",
@@ -92,10 +92,14 @@ def measure(videos, frames):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tracker", default="lucas_kanade")
+    parser.add_argument("cases", nargs="*", default=["10x100", "100x100", "1x1000", "1x10000"])
+    given = parser.parse_args()
     print(f"{'videos x frames':18}{'tracker, s':>12}{'of the actors':>15}{'of all':>8}{'actor, MB':>11}")
     with ray_session(None):
-        for case in sys.argv[1:] or ["10x100", "100x100", "1x1000", "1x10000"]:
-            own, of_workers, of_all, memory = measure(*map(int, case.split("x")))
+        for case in given.cases:
+            own, of_workers, of_all, memory = measure(given.tracker, *map(int, case.split("x")))
             print(f"{case:18}{own:12.1f}{of_workers:15.2f}{of_all:8.2f}{memory:11.0f}", flush=True)
 
 
