@@ -37,7 +37,9 @@ def test_every_parameter_gets_the_same_finite_gradient_with_checkpointing(name):
     # A bias before a softmax or a normalisation may cancel.
     assert all(each.any() for name, each in zip(names, plain, strict=True) if "bias" not in name)
     network.checkpointing = True
-    torch.testing.assert_close(gradients(network, *inputs), plain, atol=1e-4, rtol=1e-4)
+    # TAPIR then encodes a few frames at a time, so its sums are rounded in another order.
+    for found, wanted in zip(gradients(network, *inputs), plain, strict=True):
+        assert (found - wanted).norm() <= 1e-5 * (1 + wanted.norm())
 
 
 @pytest.mark.parametrize("name", STUDENTS + OTHER_STUDENTS)
