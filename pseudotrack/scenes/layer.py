@@ -26,6 +26,8 @@ class Layer:
     materials: tuple[Material, ...]
     interest: float  # how strongly it attracts queries
     defocus: int = 0  # radius in pixels
+    opacity: float = 1  # at 0.5 or less it is a shadow, which tints what lies behind and hides nothing
+    wear: np.ndarray | None = None  # (T,): how far the texture has faded into another of the same materials
 
     def body_to_pixels(self, u: np.ndarray, v: np.ndarray) -> Pair:
         # Two shears, each along one axis by a function of the other, can be undone one after the other.

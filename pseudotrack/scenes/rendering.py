@@ -11,7 +11,7 @@ from pseudotrack.tracks import Size
 _CELL = 4  # warps are computed at every fourth pixel and interpolated
 _SIDES = np.linspace(-1, 1, 5)
 _SQUARE = np.stack(np.meshgrid(_SIDES, _SIDES)).reshape(2, 1, -1)
-_MOST_BLUR = 4  # radius in pixels
+_MAX_BLUR = 4  # radius in pixels
 
 
 def render(
@@ -60,7 +60,7 @@ def _draw(
     size = frames.shape[1:3]
     outline = np.stack(layer.body_to_pixels(*_SQUARE), -1)  # (T, 25, 2)
     travel = np.abs(np.gradient(outline[:, 12], axis=0)) if len(frames) > 1 else np.zeros((1, 2))
-    blur = np.minimum(travel * shutter / 2 + 0.2 + layer.defocus, _MOST_BLUR).astype(int)
+    blur = np.minimum(travel * shutter / 2 + 0.2 + layer.defocus, _MAX_BLUR).astype(int)
     start, stop = np.zeros_like(blur), np.zeros_like(blur) + size[::-1]
     if layer.shape is not None:
         start, stop = (outline.min(1) - blur - 1).clip(0, stop), (outline.max(1) + blur + 2).clip(0, stop)
@@ -76,16 +76,19 @@ def _draw(
     # Texels per unit of the body: about one a pixel, at the size at which the layer is laid out.
     middle = outline[len(outline) // 2]
     density = np.linalg.norm(middle[[13, 17]] - middle[[11, 7]], axis=1).clip(4, 4 * max(size))
-    texture, texels = _skin(rng, layer, body, density, shown, 3 * max(size))
+    textures, texels = _skin(rng, layer, body, density, shown, 3 * max(size))
     if layer.shape is not None:
         width, height = np.minimum(2 * density + 2, 2 * max(size)).astype(int).tolist()
-        mask = shapes.mask(layer.shape, (height, width))
+        mask = shapes.mask(layer.shape, (height, width)) * np.float32(layer.opacity)
         cells = np.stack([(body[0] + 1) * ((width - 1) / 2), (body[1] + 1) * ((height - 1) / 2)], -1)
 
     boxes = np.column_stack([start, stop, 2 * blur + 1]).tolist()
     for t in shown:
         left, top, right, bottom, *kernel = boxes[t]
         box = frames[t, top:bottom, left:right]
+        texture = textures[0]
+        if layer.wear is not None:
+            texture = cv2.addWeighted(texture, 1 - layer.wear[t], textures[1], layer.wear[t], 0)
         colour = _warp(texture, texels[t], box.shape[:2], kernel, cv2.BORDER_REFLECT)
         cv2.convertScaleAbs(colour, box if layer.shape is None else colour, layer.gain[t])
         if layer.shape is not None:
@@ -101,8 +104,8 @@ def _skin(
     density: np.ndarray,
     shown: np.ndarray,
     longest: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A texture just large enough for what is seen, and each node's place in it (T, rows, columns, 2)."""
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Textures just large enough for what is seen, and each node's place in them (T, rows, columns, 2)."""
     reach = np.inf if layer.shape is None else 1.3 if layer.turn is None else 2.5
     places, sides = [], []
     for skin, scale in zip(layer.body_to_skin(*body), density.tolist(), strict=True):
@@ -110,8 +113,10 @@ def _skin(
         side = min(int((high - low) * scale) + 4, longest)  # beyond which the texture is mirrored
         places.append((skin - (low + high) / 2) * scale + side / 2)
         sides.append(side)
-    texture = paint(rng, layer.materials, (sides[1], sides[0]))
-    return cv2.cvtColor(texture, cv2.COLOR_RGB2RGBA), np.stack(places, -1)
+    textures = [
+        paint(rng, layer.materials, (sides[1], sides[0])) for _ in range(1 + (layer.wear is not None))
+    ]
+    return [cv2.cvtColor(texture, cv2.COLOR_RGB2RGBA) for texture in textures], np.stack(places, -1)
 
 
 def _warp(image: np.ndarray, nodes: np.ndarray, size: Size, kernel: list[int], border: int) -> np.ndarray:

@@ -19,6 +19,18 @@ def blob(rng: np.random.Generator) -> Shape:
     return [outline / np.abs(outline).max()]
 
 
+def oval(rng: np.random.Generator) -> Shape:
+    """Along x, and blunter at one end than at the other."""
+    outline = _RING.real + 1j * _RING.imag * (1 - rng.uniform(0, 0.5) * _RING.real)
+    return [outline.real + 1j * outline.imag / outline.imag.max()]
+
+
+def rod(rng: np.random.Generator) -> Shape:
+    """Along x, thinning towards its end. It fills half the square's height, to leave room for soft edges."""
+    taper = rng.uniform(0.6, 1)
+    return [np.array([-1 + 0.5j, 1 + 0.5j * taper, 1 - 0.5j * taper, -1 - 0.5j])]
+
+
 def block(rng: np.random.Generator) -> Shape:
     corners = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
     return [corners.real * rng.uniform(0.6, 1, 4) + 1j * corners.imag * rng.uniform(0.85, 1, 4)]

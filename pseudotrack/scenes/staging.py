@@ -18,6 +18,9 @@ _AMPLITUDES = np.array([1, 0.3, 0.07, 0.013])
 
 
 class Stage:
+    tripod_share = 0.06
+    aimed_share = 0.0  # of the candidate queries, which aim at a part however small, often at its tip
+
     def __init__(self, rng: np.random.Generator, times: np.ndarray, size: Size, speed: float) -> None:
         self.rng, self.times = rng, times
         self.pace = speed * min(np.exp(rng.normal(0.15, 0.55)), 3)
@@ -25,7 +28,9 @@ class Stage:
         self.extent = np.array(size[::-1]) / np.sqrt(size[0] * size[1])
 
         # Cameras range from a tripod to a fast pan that follows a subject.
-        travel = speed * (0 if rng.random() < 0.06 else min(0.55 * np.exp(rng.normal(0, 1.1)), 4))
+        travel = speed * (
+            0 if rng.random() < self.tripod_share else min(0.55 * np.exp(rng.normal(0, 1.1)), 4)
+        )
         self.pan = self._wander(travel, 0.35 * travel, limit=4)
         self.dolly = self._wander(*(rng.uniform(0, 0.8) * travel * np.array([1, 0.3, 0.4])), limit=1.5)
         roll, zoom, *keystone = self._wander(*(min(travel, 1) * np.array([0.08, 0.25, 0.06, 0.06]))).T
@@ -47,6 +52,13 @@ class Stage:
                 materials = self._materials(2, contrast=0.95)
             layers += self._subject(radius, materials)
         return layers + [self._prop(rng.uniform(1.2, 2.5)) for _ in range(rng.choice((0, 0, 1, 1, 2)))]
+
+    def worn(self, layer: Layer, amount: float) -> Layer:
+        """Real surfaces change their look: fur ruffles, cloth folds and highlights move."""
+        if layer.shape is None or self.rng.random() < 0.3:
+            return layer
+        progress = self._wander(2.5 * self.pace, limit=9)[:, 0] + self.rng.uniform(0, 7)
+        return replace(layer, wear=amount * self.rng.random() ** 0.5 * np.sin(progress) ** 2)
 
     def _backdrop(self) -> Layer:
         pose = self._view(0.2, *self.rng.normal(0, 0.08, 2))

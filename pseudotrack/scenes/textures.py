@@ -37,14 +37,16 @@ class Material:
         return cv2.transform(piece, self.colours)
 
 
-def random_material(rng: np.random.Generator, saturation: float, contrast: float) -> Material:
+def random_material(
+    rng: np.random.Generator, saturation: float, contrast: float, brightness: float | None = None
+) -> Material:
     normal = rng.standard_normal(14)
     contrast = min(contrast * np.exp(0.65 * normal[0]), 1.7) * rng.choice((-1, 1))
     mixing = normal[1:10].reshape(3, 3) * 0.2 * saturation
     mixing[0] = 1, 0.25 * normal[10], 0
     mixing = _OPPONENT_TO_RGB @ mixing * contrast
     tint = np.array([8 + 26 * normal[11], 3 + 15 * normal[12]]) * saturation * np.exp(0.4 * normal[13])
-    mean = _OPPONENT_TO_RGB @ [25 + 200 * rng.beta(1.8, 2.2), *tint]
+    mean = _OPPONENT_TO_RGB @ [25 + 200 * rng.beta(1.8, 2.2) if brightness is None else brightness, *tint]
     colours = np.column_stack([mixing, mean - 128 * mixing.sum(1)])
     return Material(int(rng.integers(_BANK_SIZE)), 0.6 + rng.exponential(0.25), colours)
 
