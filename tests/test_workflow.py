@@ -60,8 +60,9 @@ def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_p
         model, options = reduced.get(teacher.name, (None, {}))
         weights = seeded_checkpoint(model, tmp_path) if model else student_file(teacher.name)
         pool.append(asdict(teacher) | {"weights": str(weights), "options": teacher.options | options})
+    student = "tapnext" if is_open else "cotracker3_offline"
     settings = BRIEF | {"clips.frames": 4, "clips.per_video": 1, "teachers.per_clip": len(pool)}
-    settings |= {"teachers.pool": json.dumps(pool), "student.weights": student_file(recipe.student.init)}
+    settings |= {"teachers.pool": json.dumps(pool), "student.weights": student_file(student)}
     out = tmp_path / "out"
     result = cli(
         "run", sliding_video(tmp_path / "a.mp4"), "--out", out, "--config", name, *as_options(settings)

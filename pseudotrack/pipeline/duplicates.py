@@ -122,7 +122,7 @@ def _kin(name: str, version: str | None) -> set[Hashable]:
     """What any two videos that may be the same have one of in common."""
     if version == LOST:
         return {LOST}
-    return {Version(version or "").size, _address(name)} - {None}
+    return {mark for mark in (Version(version or "").size, _address(name)) if mark is not None}
 
 
 def _address(name: str) -> str:

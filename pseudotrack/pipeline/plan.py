@@ -65,7 +65,8 @@ def new_entries(
     """What brings the plan's latest word on each input up to date."""
     latest, by_version = plan.by_source(), plan.by_version()
     words = {name: Entry(name, None, None, reason) for name, reason in inputs.skipped}
-    new, pending, failed = [], [], []
+    new, pending = [], []
+    failed: list[Source] = []
     for source in inputs.sources:
         entry = latest.get(source.name)
         if entry and not source.version.may_be(entry.version):

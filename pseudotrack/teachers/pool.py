@@ -135,7 +135,9 @@ def _members(tracker: Tracker) -> list[tuple[Teacher, Tracker, Path | None]]:
 
 
 def _other_hashes(tracker: Tracker) -> dict[str, str]:
-    inside = [(path and file_sha256(path), _other_hashes(member)) for _, member, path in _members(tracker)]
+    inside: list = [
+        (path and file_sha256(path), _other_hashes(member)) for _, member, path in _members(tracker)
+    ]
     parts = {
         "members_sha256": inside and [file_sha256(verifier.WEIGHTS), *inside],
         # Parsed, so that comments and layout do not count.

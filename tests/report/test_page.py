@@ -73,7 +73,7 @@ def test_it_tells_what_was_labelled_skipped_and_dropped_and_on_what_terms(report
     assert "second 5 CC BY-NC 4.0 not allowed" in text
     assert "https://host/a.mp4 gone" in text
     assert "scene cut 7" in text
-    assert "track 1.0 40.0 83%" in text
+    assert re.search(r"track 1\.0 40\.0 \d+%", text)  # its share depends on how long the upload really took
     assert "hunter2" not in report.read_text()
 
 

@@ -56,10 +56,8 @@ def add_list(url: str, found: Catalog) -> None:
                 storage.filesystem(video)  # a missing package is one message now, not a reason for each video
             found.add(video, Version.hashed(size, etag) if etag and store == "s3" else UNKNOWN, *extras)
         if any(part):
-            episode, span = (
-                _episode(part[0]),
-                _span(*part[1:], f"{storage.redact(url)}, at {storage.redact(video)}"),
-            )
+            episode = _episode(part[0])
+            span = _span(part[1], part[2], f"{storage.redact(url)}, at {storage.redact(video)}")
             found.sources[before:] = [source.as_episode(episode, span) for source in found.sources[before:]]
 
 

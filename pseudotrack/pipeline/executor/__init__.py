@@ -42,7 +42,8 @@ def run_units(
 
 
 def _follow(reports: Generator[Report, None, None], task: Task, videos: int) -> None:
-    kinds_logged, saved = set(), time.monotonic()
+    kinds_logged: set[str] = set()
+    saved = time.monotonic()
     with progress(task.title, videos, "videos") as advance, closing(reports):
         for report in reports:
             advance(report.videos)
