@@ -2,12 +2,13 @@
 
     python benchmarks/fit_verifier.py --out pseudotrack/teachers/consensus/verifier.safetensors
 
-It takes about five minutes on one core. Run it again after a change to a teacher or to the evidence.
+It takes about eight minutes on one core. Run it again after a change to a teacher or to the evidence.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,50 +21,80 @@ from pseudotrack.scenes import Scene, generate_scene
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.consensus import verifier
 from pseudotrack.teachers.consensus.evidence import UNIT_SIZE, Evidence
+from pseudotrack.teachers.consensus.neighbours import disagreement
 from pseudotrack.teachers.cycle import cycle_error
 from pseudotrack.tracks import rescale
 
-POOL = ("flow_warp", "lucas_kanade", "tiny")
-SCENES, FRAMES, POINTS = 54, 24, 80
-STEPS, BATCH, WIDTH, LEARNING_RATE = 1400, 64, 24, 1e-2
-WEAR = 0.55
+POOL = ("flow_warp", "tiny", "lucas_kanade")
+STAND_INS = ("drifting", "drifting", "precise", "precise")
+SCENES, FRAMES, POINTS = 60, 28, 64
+STEPS, SCENES_A_STEP, POINTS_A_SCENE, WIDTH, LEARNING_RATE = 1800, 4, 14, 24, 1e-2
+WEAR = 0.4
+
+
+class Example(NamedTuple):
+    evidence: Evidence
+    xy: np.ndarray  # (T, N, 2): the truth, at 256 x 256
+    visible: np.ndarray
 
 
 def scene_number(number: int) -> Scene:
     rng = generator(0, "verifier", number)
-    size, span, speed = [(256, 384), (288, 512)][number % 2], rng.uniform(24, 56), rng.uniform(1, 2)
-    return generate_scene(rng, FRAMES, size, POINTS, span=span, speed=speed, first_frame_share=0.7)
+    size, span, speed = [(256, 384), (288, 512)][number % 2], rng.uniform(24, 64), rng.uniform(0.8, 1.8)
+    options = {"first_frame_share": 0.8, "arena_share": 0.3, "wear": 1.0}
+    return generate_scene(rng, FRAMES, size, POINTS, span=span, speed=speed, **options)
 
 
-def drifter(scene: Scene, number: int) -> Tracks:
-    """An imagined teacher that slides smoothly off its points and never doubts: only their look shows it."""
-    rng = generator(0, "verifier", number, "drift")
-    velocity = rng.standard_normal((POINTS, 2)) * 10 ** rng.uniform(-1.5, 0.3, (POINTS, 1))
-    age = np.arange(FRAMES)[:, None, None] - scene.queries[:, :1]
-    xy = scene.xy + age * velocity + 0.2 * rng.standard_normal(scene.xy.shape) * (age != 0)
-    return VisibilityRule().tracks(xy, *rng.uniform(0.8, 1, (2, 1, POINTS)).repeat(FRAMES, axis=1))
-
-
-def gather(scene: Scene, number: int, trackers: list[Tracker]) -> Evidence:
-    labels = [*(tracker.track(scene.frames, scene.queries) for tracker in trackers), drifter(scene, number)]
-    cycles = np.full((POINTS, len(labels)), np.nan)
-    for index in range(len(trackers) if number % 3 == 0 else 0):
-        cycles[:, index] = cycle_error(trackers[index], scene.frames, scene.queries, labels[index])
-    return Evidence.gather(scene.frames, scene.queries, labels, cycles)
-
-
-def varied(evidence: Evidence, rng: np.random.Generator) -> Evidence:
-    """The evidence as another pool might give it: some of the teachers, some of them too sure."""
-    _, points, teachers = evidence.valid.shape
-    chosen = rng.permutation(teachers)[: rng.choice([1, 2, 3, 3])]
-    xy, valid, claims, appearance = (array[:, :, chosen] for array in list(vars(evidence).values())[1:])
-    claims[:, rng.random((points, len(chosen))) < 0.1, 1] = 1
-    boastful = rng.random((points, len(chosen))) < 0.1
-    claims[:, boastful, :3] = rng.uniform((0.8, 0.8, 1), 1, (boastful.sum(), 3))
-    claims[:, rng.random(points) < 0.15, :, 3] = np.nan
-    return replace(
-        evidence, xy=xy, valid=valid, claims=claims, appearance=worn(appearance, evidence.age, rng)
+def stand_in(scene: Scene, kind: str, rng: np.random.Generator) -> Tracks:
+    """An imagined teacher that never doubts. It is nearly exact, or slides off most of its points."""
+    age = np.abs(np.arange(FRAMES)[:, None, None] - scene.queries[:, :1])
+    strays = rng.random((POINTS, 1)) < (rng.choice([0.5, 1, 1]) if kind == "drifting" else 0.04)
+    apart = POINTS if rng.random() < 0.5 else 1  # when all slide alike, their neighbours do not show it
+    velocity = rng.standard_normal((apart, 2)) * 10 ** rng.uniform(-0.9, 0.8, (apart, 1)) * strays
+    noise = rng.standard_normal(scene.xy.shape) * 10 ** rng.uniform(-0.8, 0.2, (POINTS, 1)) * (age != 0)
+    seen = scene.visible | (strays[:, 0] & (rng.random(POINTS) < 0.7))
+    visibility, confidence = 1 - 10 ** rng.uniform(-3, -0.8, (2, 1, POINTS)).repeat(FRAMES, axis=1)
+    return VisibilityRule().tracks(
+        scene.xy + age * velocity + noise, np.where(seen, visibility, 1 - visibility), confidence
     )
+
+
+def labelled(number: int, trackers: list[Tracker]) -> Example:
+    scene, rng = scene_number(number), generator(0, "verifier", number, "stand-ins")
+    labels = [tracker.track(scene.frames, scene.queries) for tracker in trackers]
+    labels += [stand_in(scene, kind, rng) for kind in STAND_INS]
+    cycles = np.full((POINTS, len(labels)), np.nan)
+    for index in range(len(trackers) if number % 4 == 0 else 0):
+        cycles[:, index] = cycle_error(trackers[index], scene.frames, scene.queries, labels[index])
+    evidence = Evidence.gather(scene.frames, scene.queries, labels, cycles)
+    return Example(evidence, rescale(scene.xy, scene.frames.shape[1:3], UNIT_SIZE), scene.visible)
+
+
+def varied(example: Example, teachers: int, rng: np.random.Generator) -> Example:
+    """A few points as another pool might give them: from some of the teachers, some of them too sure."""
+    known = example.evidence
+    # A lone teacher that never doubts must earn its trust from the picture, so none of those is precise.
+    stand_ins = (STAND_INS.count("drifting") if teachers == 1 else len(STAND_INS)) * (rng.random() < 0.45)
+    chosen = rng.permutation(len(POOL) + stand_ins)[:teachers]
+    points = rng.permutation(POINTS)[: rng.choice([POINTS_A_SCENE, POINTS])]  # with few neighbours, or many
+    xy, valid, claims, appearance = (
+        array[:, points][:, :, chosen] for array in (known.xy, known.valid, known.claims, known.appearance)
+    )
+    claims[:, rng.random((len(points), teachers)) < 0.05, 1] = 1
+    boastful = rng.random((len(points), teachers)) < 0.05
+    claims[:, boastful, :3] = rng.uniform((0.8, 0.8, 1), 1, (boastful.sum(), 3))
+    claims[:, rng.random(len(points)) < 0.15, :, 3] = np.nan
+    age = known.age[:, points]
+    company = disagreement(xy, claims[..., 0] * claims[..., 1], -age[0, :, 0])
+    evidence = Evidence(age, xy, valid, claims, appearance, company)[:POINTS_A_SCENE]
+    evidence = replace(evidence, appearance=worn(evidence.appearance, evidence.age, rng))
+    return Example(evidence, *(truth[:, points[:POINTS_A_SCENE]] for truth in example[1:]))
+
+
+def joined(examples: list[Example]) -> Example:
+    rows = [(*vars(evidence).values(), xy, visible) for evidence, xy, visible in examples]
+    *arrays, xy, visible = (np.concatenate(column, axis=1) for column in zip(*rows, strict=True))
+    return Example(Evidence(*arrays), xy, visible)
 
 
 def worn(appearance: np.ndarray, age: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -112,21 +143,15 @@ def loss(
     )
 
 
-def fit(parts: list[Evidence], xy: np.ndarray, visible: np.ndarray) -> dict[str, np.ndarray]:
-    """`xy` (T, N, 2) at 256 x 256 and `visible` (T, N) are the truth for the points of all `parts`."""
-    evidence = Evidence(
-        *(
-            np.concatenate(arrays, axis=1)
-            for arrays in zip(*(vars(part).values() for part in parts), strict=True)
-        )
-    )
+def fit(examples: list[Example]) -> dict[str, np.ndarray]:
     rng = generator(0, "verifier", "fit")
-    weights = initial_weights(evidence[:1].features().shape[-1], rng)
+    weights = initial_weights(examples[0].evidence[:1].features().shape[-1], rng)
     optimiser = torch.optim.AdamW(weights.values(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, STEPS, pct_start=0.1)
-    for points in rng.integers(xy.shape[1], size=(STEPS, BATCH)):
+    for numbers in rng.integers(len(examples), size=(STEPS, SCENES_A_STEP)):
+        teachers = rng.choice([1, 2, 2, 3, 3, 3])
         optimiser.zero_grad()
-        loss(weights, varied(evidence[points], rng), xy[:, points], visible[:, points]).backward()
+        loss(weights, *joined([varied(examples[number], teachers, rng) for number in numbers])).backward()
         optimiser.step()
         schedule.step()
     return {name: weight.detach().numpy() for name, weight in weights.items()}
@@ -135,17 +160,15 @@ def fit(parts: list[Evidence], xy: np.ndarray, visible: np.ndarray) -> dict[str,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
-    out = parser.parse_args().out
-    trackers = [load_tracker(name) for name in POOL]
-    parts, xy, visible = [], [], []
+    parser.add_argument("--tiny", help="Weights to use in place of the bundled ones.")
+    arguments = parser.parse_args()
+    trackers = [load_tracker(name, arguments.tiny if name == "tiny" else None) for name in POOL]
+    examples = []
     with progress("Labelling", SCENES, "scenes") as advance:
         for number in range(SCENES):
-            scene = scene_number(number)
-            parts.append(gather(scene, number, trackers))
-            xy.append(rescale(scene.xy, scene.frames.shape[1:3], UNIT_SIZE))
-            visible.append(scene.visible)
+            examples.append(labelled(number, trackers))
             advance()
-    out.write_bytes(save(fit(parts, np.concatenate(xy, axis=1), np.concatenate(visible, axis=1))))
+    arguments.out.write_bytes(save(fit(examples)))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ from pseudotrack.cli.common import JsonOption, show
 
 
 def export(
-    run: Annotated[str, typer.Argument(help="A training run's folder, or a student's file.")],
-    out: Annotated[str, typer.Option(metavar="FILE.pth", help="The checkpoint to write.")],
+    run: Annotated[str, typer.Argument(help="A training run's folder, a student's file, tiny or small.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The file to write: FILE.onnx or FILE.pth.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Write a CoTracker3, TAPIR or TAPNext student as a checkpoint that the official code loads."""
+    """Write `tiny`, `small` or a student of theirs as ONNX, and other students for their official code."""
     from pseudotrack.teachers.export import export_student
 
     result = export_student(run, out)

@@ -39,6 +39,7 @@ class StudentSpec:
     streams: bool = False  # it has `stream`
     rule: VisibilityRule = VisibilityRule()
     trusts_occluded: bool = False  # its positions of hidden points are worth learning from
+    inherits_doubt: bool = True  # beyond `max_frames`, a window is no surer of a point than the one before
 
     # How it tracks, unless the caller says otherwise.
     iterations: int = 4
@@ -171,13 +172,13 @@ class EncoderNetwork(StudentNetwork):
     def encode(self, frames: Tensor) -> list[Tensor]:
         images = frames.flatten(0, 1)
         count = max(1, (_CPU_PIXELS if frames.is_cpu else _GPU_PIXELS) // images[0, ..., 0].numel())
-        blocks = (self.checkpointed(self._encode_some, some) for some in images.split(count))
+        blocks = (self.checkpointed(self.encode_frames, some) for some in images.split(count))
         return [level.unflatten(0, frames.shape[:2]) for level in concatenated(blocks, len(images))]
 
     def follow(self, levels: list[Tensor], queries: Tensor, iterations: int) -> Prediction:
         raise NotImplementedError
 
-    def _encode_some(self, frames: Tensor) -> list[Tensor]:
+    def encode_frames(self, frames: Tensor) -> list[Tensor]:
         return self.encoder((frames.float() * (2 / 255) - 1).to(compute_dtype(self)).permute(0, 3, 1, 2))
 
 

@@ -8,12 +8,18 @@ from pseudotrack.plugins import IMPORT_PATH, NETWORKS, import_object, installed
 
 BUILT_IN = {
     "tiny": "pseudotrack.networks.tiny.network:TinyNetwork",
+    "small": "pseudotrack.networks.tiny.network:SmallNetwork",
     "cotracker3_offline": "pseudotrack.networks.cotracker.cotracker3:CoTracker3Offline",
     "cotracker3_online": "pseudotrack.networks.cotracker.cotracker3:CoTracker3Online",
     "cotracker2": "pseudotrack.networks.cotracker.cotracker2:CoTracker2",
     "tapir": "pseudotrack.networks.tapir.model:TapirNetwork",
     "bootstapir": "pseudotrack.networks.tapir.model:BootsTapirNetwork",
     "tapnext": "pseudotrack.networks.tapnext.model:TapNextNetwork",
+}
+# By the names in students' files, where `tiny` will always mean the network of 0.2.0.
+STORED = BUILT_IN | {
+    "tiny": "pseudotrack.networks.first_tiny.network:FirstTinyNetwork",
+    "recurrent_tiny": BUILT_IN["tiny"],
 }
 
 
@@ -30,8 +36,8 @@ def named_architecture(name: str) -> type[StudentNetwork]:
 
 def stored_architecture(name: str) -> type[StudentNetwork] | None:
     """The class of a name found in a file, which must never choose what is imported."""
-    if name in BUILT_IN:
-        return pkgutil.resolve_name(BUILT_IN[name])
+    if name in STORED:
+        return pkgutil.resolve_name(STORED[name])
     if name not in DEFINED:
         for plug_in in installed(NETWORKS):
             named_architecture(plug_in)

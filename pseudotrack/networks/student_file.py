@@ -15,7 +15,7 @@ from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.checkpoints import is_safetensors, load_strictly, read_tensors
-from pseudotrack.networks.registry import BUILT_IN, stored_architecture
+from pseudotrack.networks.registry import STORED, stored_architecture
 from pseudotrack.tracks import Size
 
 FORMAT = 1
@@ -123,7 +123,7 @@ def _build(described: dict, network_class: type[StudentNetwork]) -> tuple[Studen
         for name, value in dict(described["sizes"]).items()
     }
     height, width = map(int, described["resolution"])
-    ours = network_class.architecture in BUILT_IN
+    ours = network_class.architecture in STORED
     if max(height, width) > _MAX_SIDE or (
         ours and (values.get("layers", 0) > _MAX_LAYERS or values.get("width", 0) % values.get("heads", 1))
     ):

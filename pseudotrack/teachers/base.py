@@ -16,6 +16,7 @@ Resolution = Size | Literal["native"]
 
 class BaseTracker(ABC):
     info: TrackerInfo
+    inherits_doubt = True  # a window is no surer of a point than the one before
 
     @property
     def max_frames(self) -> int | None:
@@ -41,6 +42,7 @@ class BaseTracker(ABC):
                 frames.shape[1:3],
                 queries,
                 self.max_frames,
+                self.inherits_doubt,
             )
         else:
             tracks = self._track(frames, queries)

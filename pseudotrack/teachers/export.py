@@ -1,23 +1,35 @@
-"""Handing a trained student back to the official code."""
+"""Handing a student to other code: the official code of its network, or an ONNX runtime."""
 
 import io
+import os
 from typing import Any
 
 import torch
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.student_file import load_student
-from pseudotrack.teachers.registry import find_student
+from pseudotrack.networks.student_file import StudentCard, load_student
+from pseudotrack.networks.tiny.network import TinyNetwork
+from pseudotrack.networks.tiny.onnx import to_onnx
+from pseudotrack.teachers.registry import find_student, load_tracker
 from pseudotrack.teachers.weights import fetch_weights
 
 
 def export_student(run: storage.Url, out: storage.Url) -> dict[str, Any]:
-    """Write a student under the official names. Another file at `out` is never replaced."""
-    network, card = load_student(fetch_weights(find_student(run)))
-    checkpoint = io.BytesIO()
-    torch.save(network.to_official(), checkpoint)
-    content = checkpoint.getvalue()
+    """Write a student as ONNX, or under the official names. Another file at `out` is never replaced."""
+    if run in ("tiny", "small"):
+        tracker = load_tracker(run, device="cpu")
+        network, card = tracker.network, StudentCard(tracker.resolution, tracker.info.licence, True)
+    else:
+        network, card = load_student(fetch_weights(find_student(run)))
+    if os.fspath(out).lower().endswith(".onnx"):
+        if not isinstance(network, TinyNetwork):
+            raise UsageError("ONNX is written only for tiny and small of 0.3.0 or later, and their students.")
+        content = to_onnx(network, card.resolution, card.licence)
+    else:
+        checkpoint = io.BytesIO()
+        torch.save(network.to_official(), checkpoint)
+        content = checkpoint.getvalue()
     if not storage.publish(out, content) and not _holds(out, content):
         raise UsageError(f"{out} exists. Choose another --out, or remove it first.")
     return {"file": storage.redact(out), "architecture": network.architecture, "licence": card.licence}

@@ -14,6 +14,7 @@ BUILT_IN = {
     "flow_warp": "pseudotrack.teachers.flow_warp.tracker:FlowWarp",
     "lucas_kanade": "pseudotrack.teachers.lucas_kanade:LucasKanade",
     "tiny": "pseudotrack.teachers.bundled:Tiny",
+    "small": "pseudotrack.teachers.bundled:Small",
     "cotracker3_offline": "pseudotrack.teachers.cotracker:CoTracker3Offline",
     "cotracker3_online": "pseudotrack.teachers.cotracker:CoTracker3Online",
     "cotracker2": "pseudotrack.teachers.cotracker:CoTracker2",

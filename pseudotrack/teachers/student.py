@@ -113,7 +113,7 @@ class StudentTracker(NeuralTracker):
     def _adopt(
         self, network: StudentNetwork, card: StudentCard, spec: StudentSpec, resolution: Resolution | None
     ) -> None:
-        self.network, self.spec = network, spec
+        self.network, self.spec, self.inherits_doubt = network, spec, spec.inherits_doubt
         self.resolution = checked_resolution(resolution or card.resolution)
         self._reverses = spec.causal if spec.reversed_pass is None else spec.reversed_pass
         self.info = TrackerInfo(
@@ -131,11 +131,11 @@ class StudentTracker(NeuralTracker):
     def _track(self, frames: np.ndarray, queries: np.ndarray) -> Tracks:
         spec, framing = self.spec, self._framing(frames)
         support = self._support(queries, len(frames), framing.working)
-        track = self._slice_tracker(frames, framing)
         most = spec.max_points if spec.causal else max(1, min(spec.max_points, _MAX_TOKENS // len(frames)))
         count = math.ceil(len(queries) / most)
         groups = [np.arange(first, len(queries), count) for first in range(count)]
-        parts = []
+        once = count == 1 and not (self._reverses and queries[:, 0].any())
+        track, parts = self._slice_tracker(frames, framing, once), []
         for group in groups:
             everything = np.concatenate([framing.to_network(queries[group]), support])
             latest = int(queries[group, 0].max())
@@ -148,9 +148,9 @@ class StudentTracker(NeuralTracker):
         tracks = Tracks.concatenate(parts, axis=1)[:, np.argsort(np.concatenate(groups))]
         return self._for_caller(tracks, queries, framing, self.info.tracks_backwards)
 
-    def _slice_tracker(self, frames: np.ndarray, framing: Framing) -> SliceTracker:
-        """All runs share one encoding of the frames, unless that would take unbounded memory."""
-        if self.spec.causal and self.spec.streams and len(frames) > _MAX_KEPT_FRAMES:
+    def _slice_tracker(self, frames: np.ndarray, framing: Framing, once: bool) -> SliceTracker:
+        """Several runs share one encoding of the frames, unless that would take unbounded memory."""
+        if self.spec.causal and self.spec.streams and (once or len(frames) > _MAX_KEPT_FRAMES):
             return lambda part, queries: Tracks.concatenate(
                 self._stream(_blocks(frames[part], self.network.stream_block), queries, framing)
             )

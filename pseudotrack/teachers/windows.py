@@ -7,7 +7,7 @@ that shows it is put in front of the next window, so that the tracker can find i
 """
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -22,7 +22,12 @@ _GOOD_ENOUGH = 0.8  # of a point's best clarity; sharing few query frames makes 
 
 
 def track_in_windows(
-    track: WindowTracker, count: int, size: Size, queries: np.ndarray, length: int
+    track: WindowTracker,
+    count: int,
+    size: Size,
+    queries: np.ndarray,
+    length: int,
+    inherits_doubt: bool = True,
 ) -> Tracks:
     """Tracks through `count` frames of `size`, from calls on at most `length` (2 or more) frames each.
 
@@ -41,6 +46,7 @@ def track_in_windows(
         "valid": own.copy(),
     }
     for sweep in both_sweeps(track, count, size, queries, length):
+        sweep.inherits_doubt = inherits_doubt
         while not sweep.is_finished:
             last, lost = sweep.last_frame, sweep.lost
             new, places, tracks = sweep.advance()
@@ -63,6 +69,8 @@ def both_sweeps(
 class Sweep:
     """Follows each point from the step at which it `begins`, window by window. Step s is `order[s]`."""
 
+    inherits_doubt = True  # a window cannot know that its queries are off, so it is no surer than the last
+
     def __init__(
         self, track: WindowTracker, order: range, begins: np.ndarray, xy: np.ndarray, size: Size, length: int
     ) -> None:
@@ -73,6 +81,9 @@ class Sweep:
         self._anchors, self._anchor_xy = begins.copy(), xy.copy()
         self._done = int(begins.min()) if begins.min() < len(order) - 1 else len(order)
         self._carried = np.empty(0, int)
+        self._ceiling = np.ones(
+            len(begins), np.float32
+        )  # the least confidence at any of a point's hand-overs
 
     @property
     def is_finished(self) -> bool:
@@ -92,6 +103,7 @@ class Sweep:
         steps = np.full(len(xy), self._done - 1)
         self._begins, self._anchors = np.append(self._begins, steps), np.append(self._anchors, steps)
         self._anchor_xy = np.concatenate([self._anchor_xy, xy])
+        self._ceiling = np.append(self._ceiling, np.ones(len(xy), np.float32))
 
     def advance(
         self, until: int | None = None
@@ -112,10 +124,16 @@ class Sweep:
             tracks = self._track(frames, np.column_stack([own, self._anchor_xy[points]]).astype(np.float32))
             rows, columns = np.nonzero(steps[:, None] >= np.maximum(self._begins[points], done))
             places, entries = (frames[rows], points[columns]), tracks[rows, columns]
+            if self.inherits_doubt:
+                entries = replace(
+                    entries, confidence=np.minimum(entries.confidence, self._ceiling[places[1]])
+                )
 
             chosen = _hand_over(_clarity(tracks, own, self._size), self._overlap, self._memory)
             moved, there = (chosen != own)[:, None], tracks.xy[chosen, np.arange(len(points))]
             self._anchor_xy[points] = np.where(moved, there, self._anchor_xy[points])
+            handed = np.where(chosen == own, 1, tracks.confidence[chosen, np.arange(len(points))])
+            self._ceiling[points] = np.minimum(self._ceiling[points], handed)
             anchors[points] = np.where(chosen < 0, -1, steps[chosen])
         self._carried = np.union1d(anchors[(anchors >= 0) & (anchors < stop)], steps[-self._overlap :])
         self._done = stop

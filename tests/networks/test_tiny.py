@@ -1,45 +1,82 @@
+"""The parts of `tiny` and `small` that hold whatever the weights are."""
+
+import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 
-from pseudotrack.networks.tiny.first_pass import first_pass
-from pseudotrack.networks.tiny.smoother import reconcile
-
-FRAMES = 9
-ELAPSED = (torch.arange(FRAMES) - 3)[None, None]
-TRUTH = torch.arange(FRAMES)[:, None] * torch.tensor([2.0, -1.0])
-
-
-def reconciled(error, anchor, link, weights):
-    parts = (TRUTH + error, anchor, link, weights.expand(FRAMES, 3))
-    return reconcile(*(part[None, None] for part in parts), ELAPSED)[0, 0]
+from pseudotrack.networks.losses import LossSettings
+from pseudotrack.networks.prediction import Batch
+from pseudotrack.networks.tiny.matching import Level, search, unit
+from pseudotrack.networks.tiny.neighbours import Neighbours
+from pseudotrack.networks.tiny.resnet import ResNet
+from pseudotrack.scenes import generate_scene
+from pseudotrack.seeds import generator
+from tests.networks.cotracker.debug import debug_network
 
 
-def errors():
+def test_a_search_takes_the_nearer_of_two_equal_matches_unless_the_other_is_clearly_better():
     torch.manual_seed(0)
-    return torch.randn(FRAMES, 2) * (ELAPSED[0].T != 0)
+    maps, look = unit(torch.randn(1, 20, 30, 64)), unit(torch.randn(64))
+    maps[0, 3, 4], maps[0, 17, 25] = look, unit(look + 0.3 * maps[0, 17, 25])
+    expected = torch.tensor([[[20.0, 20], [90, 60], [90, 60]]])
+    found = search(Level(maps, 4), look.expand(1, 3, -1), expected, torch.tensor([[50.0], [50], [500]]))
+    torch.testing.assert_close(found[0], torch.tensor([[16.0, 12], [100, 68], [16, 12]]), atol=0.05, rtol=0)
 
 
-def test_links_alone_carry_the_query_both_ways():
-    error = errors()
-    link = error[torch.arange(FRAMES) - ELAPSED[0, 0].sign()] - error
-    result = reconciled(error, torch.ones(FRAMES, 2), link, torch.tensor([0.0, 1, 0]))
-    torch.testing.assert_close(result, TRUTH, atol=1e-4, rtol=0)
-
-
-def test_frames_without_evidence_are_interpolated():
-    error, weights = errors(), torch.tensor([1.0, 0, 1]).repeat(FRAMES, 1)
-    anchor = -error
-    anchor[5:7], weights[5:7, 0] = 50, 0
-    torch.testing.assert_close(reconciled(error, anchor, errors(), weights), TRUTH, atol=1e-4, rtol=0)
-
-
-def test_the_first_pass_follows_both_ways_and_finds_a_point_again_far_away():
+@given(st.floats(-3.1, 3.1), st.floats(-80, 80))
+def test_a_stray_point_has_a_home_among_neighbours_that_have_turned(angle, shift):
     torch.manual_seed(0)
-    maps, look = F.normalize(torch.randn(1, 6, 20, 30, 64), dim=-1), F.normalize(torch.randn(64), dim=0)
-    cells = {0: (3, 2), 1: (4, 4), 2: (6, 5), 5: (27, 17)}  # hidden in frames 3 and 4
-    for frame, (x, y) in cells.items():
-        maps[0, frame, y, x] = look
-    tracks = first_pass(maps, look[None, None], torch.tensor([[[1.0, 16, 16]]]))[0, 0]
-    torch.testing.assert_close(
-        tracks[list(cells)], 4.0 * torch.tensor(list(cells.values())), atol=0.05, rtol=0
+    neighbours = Neighbours(8, 4)
+    ring = torch.polar(torch.full((8,), 30.0), torch.arange(8) * torch.pi / 4)
+    origin = torch.cat([torch.tensor([8 + 0j]), ring])
+    truth = torch.view_as_real(origin * torch.polar(torch.tensor(1.0), torch.tensor(angle)) + shift)[None]
+    now = truth.clone()
+    now[0, 0] += 40
+    before, zeros = torch.stack([now, torch.view_as_real(origin)[None]], 1), torch.zeros_like(now)
+    heard = ~torch.eye(9, dtype=torch.bool).expand(1, 2, -1, -1)
+    guesses, _ = neighbours(torch.zeros(1, 9, 8), before, now, zeros, zeros, zeros, heard)
+    assert (guesses[0, 0, 1] - truth[0, 0]).norm() < 3
+
+
+def batch():
+    scene = generate_scene(generator(0, "tiny"), 4, (48, 64), 12, arena_share=1, first_frame_share=1)
+    frames, queries, xy, visible = (
+        torch.from_numpy(each)[None] for each in (scene.frames, scene.queries, scene.xy, scene.visible)
     )
+    return Batch(
+        frames, queries, xy, visible, torch.ones(visible.shape), visible | True, torch.tensor([True])
+    )
+
+
+@pytest.mark.parametrize("frozen", [None, "encoder", "step"])
+@pytest.mark.parametrize("name", ["tiny", "small"])
+def test_all_that_is_not_frozen_learns(name, frozen):
+    network, clip = debug_network(name), batch()
+    if frozen:
+        network.get_submodule(frozen).requires_grad_(False)
+    sum(network.loss(network(clip.frames, clip.queries, 2), clip, LossSettings()).values()).backward()
+    for label, parameter in network.named_parameters():
+        learns = label.partition(".")[0] not in (frozen, "backbone")
+        assert (parameter.grad is not None and parameter.grad.abs().sum() > 0) == learns, label
+
+
+def test_batch_norms_are_folded_into_the_backbone():
+    torch.manual_seed(0)
+    backbone, tensors = ResNet(4), {}
+    for name, layer in backbone.named_modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+            tensors[f"{name}.weight"] = torch.randn_like(layer.weight)
+            for part in ("weight", "bias", "running_mean", "running_var"):
+                tensors[f"{norm}.{part}"] = torch.rand(layer.out_channels) + 0.1
+    backbone.load_pretrained(tensors)
+
+    maps = torch.randn(1, 4, 8, 8)
+    statistics = (
+        tensors[f"layer2.0.downsample.1.{part}"] for part in ("running_mean", "running_var", "weight", "bias")
+    )
+    plain = F.batch_norm(F.conv2d(maps, tensors["layer2.0.downsample.0.weight"], stride=2), *statistics)
+    torch.testing.assert_close(backbone.layer2[0].downsample(maps), plain)
+    assert not any(parameter.requires_grad for parameter in backbone.parameters())

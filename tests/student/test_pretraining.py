@@ -17,19 +17,19 @@ def test_it_learns_with_every_loss_and_keeps_snapshots(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     summary = pretrain(
-        tmp_path, recipe(steps=60, learning_rate=3e-3, warmup=0.05, validations=2, validation_clips=1)
+        tmp_path, recipe(steps=100, learning_rate=3e-3, warmup=0.05, validations=2, validation_clips=1)
     )
     losses = [point["loss"] for point in summary["loss_curve"]]
     assert sum(losses[-20:]) < 0.9 * sum(losses[:20])
-    assert [each["step"] for each in summary["validations"]] == [0, 30, 60]
-    assert load_tracker(tmp_path / "snapshots/step-000030.safetensors").resolution == (48, 64)
+    assert [each["step"] for each in summary["validations"]] == [0, 50, 100]
+    assert load_tracker(tmp_path / "snapshots/step-000050.safetensors").resolution == (48, 64)
     first, last = weights(tmp_path, "snapshots/step-000000.safetensors"), weights(tmp_path)
     assert not any(first[name].equal(last[name]) for name in first if name.endswith("weight"))
 
     logs = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     for term in ("track_visible", "track_occluded", "visibility", "confidence"):
         assert max(event.value for event in logs.Scalars(f"loss/{term}")) > 0
-    assert [event.step for event in logs.Scalars("synthetic/oa")] == [0, 30, 60]
+    assert [event.step for event in logs.Scalars("synthetic/oa")] == [0, 50, 100]
     rates = [event.value for event in logs.Scalars("optimiser/learning_rate")]
     assert rates[0] == pytest.approx(3e-3 / 25) and max(rates) == pytest.approx(3e-3) and rates[-1] < 1e-4
 

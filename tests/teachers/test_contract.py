@@ -18,6 +18,7 @@ CHEAPEST = {
     "lucas_kanade": (None, {}),
     "consensus": (None, {}),
     "tiny": (None, {"resolution": (48, 64)}),
+    "small": (debug_checkpoint, {}),
     "cotracker3_offline": (debug_checkpoint, {}),
     "cotracker3_online": (debug_checkpoint, {}),
     "cotracker2": (debug_checkpoint, {}),

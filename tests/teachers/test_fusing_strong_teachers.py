@@ -38,11 +38,8 @@ def scores(answers):
         pytest.param([{"noise": 0.2}, {"noise": 0.6}, {"noise": 1.5}], id="of unequal precision"),
         pytest.param([{"noise": 0.2}, {"noise": 0.2}, {"drift": 0.3}], id="one drifts slowly"),
         pytest.param([{"noise": 0.2}, {"noise": 0.2}, {"drift": 1.5}], id="one drifts fast"),
-        pytest.param(
-            [{"noise": 0.2}, {"drift": 0.5, "drifting_share": 0.5}],
-            id="one of two drifts",
-            marks=pytest.mark.xfail(reason="occlusion accuracy falls by 2.1 points"),
-        ),
+        pytest.param([{"noise": 0.2}, {"drift": 0.5, "drifting_share": 0.5}], id="one of two drifts in part"),
+        pytest.param([{"noise": 0.2}, {"drift": 1.0}], id="one of two drifts"),
     ],
 )
 def test_fusing_is_about_as_good_as_the_best_member(pool):

@@ -1,1 +1,1 @@
-"""Our own small relative of CoTracker3, built to learn from half an hour of one CPU core."""
+"""Our own trackers, `tiny` and `small`: a light encoder, and one recurrent step for each frame."""

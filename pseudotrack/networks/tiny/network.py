@@ -1,122 +1,156 @@
-"""CoTracker3's loop of correlating, attending along the track and updating, with the geometry built in.
+"""`tiny` and `small` as students. `small` is `tiny` that also looks through a frozen, pretrained ResNet."""
 
-The official network must learn from scratch that a correlation peak means "move there". Here the peaks are
-read off directly, and the transformer only learns how far to believe each.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
+from pseudotrack.errors import UsageError
 from pseudotrack.networks.base import EncoderNetwork, StudentSpec, compute_dtype
-from pseudotrack.networks.cotracker.transformer import Block
-from pseudotrack.networks.initial import head
-from pseudotrack.networks.layers import Mlp
+from pseudotrack.networks.checkpoints import read_tensors
 from pseudotrack.networks.losses import LossSettings
-from pseudotrack.networks.prediction import Batch, Estimate, Prediction, Window
-from pseudotrack.networks.tiny.encoder import STRIDES, TinyEncoder
-from pseudotrack.networks.tiny.evidence import (
-    LEVEL_EVIDENCE,
-    MOTION_EVIDENCE,
-    read_level,
-    read_motion,
-)
-from pseudotrack.networks.tiny.first_pass import first_pass
-from pseudotrack.networks.tiny.losses import Targets, closeness_loss, matching_loss
-from pseudotrack.networks.tiny.matching import features_at
-from pseudotrack.networks.tiny.smoother import reconcile
+from pseudotrack.networks.precision import freeze
+from pseudotrack.networks.prediction import Batch, Prediction, Window, at_queries
+from pseudotrack.networks.tiny import resnet
+from pseudotrack.networks.tiny.encoder import STRIDES, Encoder
+from pseudotrack.networks.tiny.losses import choice_loss, closeness_loss, matching_loss
+from pseudotrack.networks.tiny.matching import Level
+from pseudotrack.networks.tiny.step import State, Step, Trace
 from pseudotrack.tracks import VisibilityRule
 
-_TOKEN = len(STRIDES) * LEVEL_EVIDENCE + MOTION_EVIDENCE + 2
-_MOTION_OUTPUTS = [4, 4, 3]  # gates on the measured offsets, free corrections, and the smoother's weights
-_STARTING_LOG_WEIGHTS = (-1, 0, -4)  # of anchor, link and steadiness
-_LOG_WEIGHT_LIMIT = 8
+TINY_WEIGHTS, SMALL_WEIGHTS = (Path(__file__).with_name(f"{name}.safetensors") for name in ("tiny", "small"))
+_HIDDEN_WEIGHT = 0.25  # of a hidden point's position, against 1 for a visible one's
 
 
 @dataclass(frozen=True)
-class TinyConfig:
-    widths: tuple[int, int, int] = (16, 48, 80)
-    channels: tuple[int, int] = (16, 48)
-    width: int = 64
-    heads: int = 4
-    layers: int = 3
+class Config:
+    widths: tuple[int, int, int, int] = (16, 48, 64, 96)
+    channels: tuple[int, int, int] = (16, 48, 48)
+    width: int = 128
+    backbone: int = 0  # the width of the ResNet's first stage, if there is one
+
+
+_DEBUG = Config((8, 8, 8, 8), (8, 8, 8), 16)
 
 
 class TinyNetwork(EncoderNetwork):
-    architecture = "tiny"
+    architecture = "recurrent_tiny"
+    earlier_architectures: ClassVar[tuple[str, ...]] = ("tiny",)
     spec = StudentSpec(
         size_multiple=4,
-        max_frames=128,
-        rule=VisibilityRule(0.4, times_confidence=True),
+        max_points=512,
+        causal=True,
+        streams=True,
+        rule=VisibilityRule(0.2, times_confidence=True),
+        iterations=2,
         half_weights=True,
         optimiser="muon",
         learning_rate=1e-3,
-        pretraining_rate=5e-3,
+        pretraining_rate=4e-3,
         training_iterations=2,
         track_weight=0.05,
         licence="Apache-2.0",
     )
-    sizes = {"full": TinyConfig(), "debug": TinyConfig((8, 8, 8), (8, 8), 16, 2, 1)}
+    sizes = {"full": Config(), "debug": _DEBUG}
+    stream_block = 1
 
-    def __init__(self, config: TinyConfig) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.encoder = TinyEncoder(config.widths, config.channels)
-        self.log_sharpness = nn.Parameter(torch.full((len(STRIDES),), 3.0))
-        self.embedding = Mlp(_TOKEN, 2 * config.width, config.width)
-        self.blocks = nn.ModuleList(
-            Block(config.width, config.heads, 2 * config.width) for _ in range(config.layers)
-        )
-        self.motion_head = head(config.width, sum(_MOTION_OUTPUTS))
-        self.visibility_head = head(config.width, 2)
+        self.encoder = Encoder(config.widths, config.channels)
+        self.backbone = resnet.ResNet(config.backbone) if config.backbone else None
+        self.strides = STRIDES + (resnet.STRIDES if self.backbone else ())
+        self.step = Step(config.channels + (self.backbone.channels if self.backbone else ()), config.width)
+
+    @property
+    def visibility_head(self) -> torch.nn.Module:
+        return torch.nn.ModuleList([self.step.judgement, self.step.visibility_head])
 
     def follow(self, levels: list[Tensor], queries: Tensor, iterations: int) -> Prediction:
-        query_frame = queries[..., 0].long()
-        looks = [
-            features_at(maps, query_frame, queries[..., 1:] / stride)
-            for maps, stride in zip(levels, STRIDES, strict=True)
-        ]
-        elapsed = torch.arange(levels[0].shape[1], device=queries.device) - query_frame[..., None]
-        xy = first_pass(levels[1], looks[1], queries)
-        estimates = [Estimate(xy, torch.zeros_like(xy))]
-        for _ in range(iterations):
-            estimates.append(self.checkpointed(self._refine, levels, looks, elapsed, estimates[-1]))
-        return Prediction([Window.of(estimates[1:])], extras=(levels, looks))
+        if self.training and _learns(self.encoder) and not _learns(self.step):  # its loss needs no tracks
+            return Prediction([Window.of([at_queries(queries, levels[0].shape[1])])], (levels, None))
+        # The step judges the features, but does not shape them: that is the matching loss's job.
+        frames = zip(*(maps.detach().unbind(1) for maps in levels), strict=True)
+        xy, logits, *traces = zip(*self._steps(frames, queries, iterations), strict=True)
+        trace = Trace(*(torch.stack(part, 1) for part in traces)) if self.training else None
+        visibility, confidence = torch.stack(logits, 1).unbind(-1)
+        positions = trace.refined[..., -1, :] if trace else torch.stack(xy, 1)  # only these have gradients
+        return Prediction.of(positions, visibility, confidence, extras=(levels, trace))
+
+    def stream(self, blocks: Iterator[Tensor], queries: Tensor, iterations: int) -> Iterator[Prediction]:
+        frames = (self.encode_frames(block[:, 0]) for block in blocks)
+        for xy, logits, *_ in self._steps(frames, queries, iterations):
+            yield Prediction.of(xy[:, None], *logits[:, None].unbind(-1))
+
+    def advance(
+        self, maps: list[Tensor], state: State, xy: Tensor, starting: Tensor, iterations: int
+    ) -> tuple[State, Tensor, Trace]:
+        """One frame, from its encoding. Points that are `starting` (B, N, 1) begin at `xy` (B, N, 2)."""
+        number = torch.arange(xy.shape[1], device=xy.device)
+        related = number[:, None] != number
+        if self.training:  # in groups of 1, 2, 4 and so on, to learn to do with few neighbours or none
+            group = (number + 1).log2().floor()
+            related &= group[:, None] == group
+        levels = [Level(*each) for each in zip(maps, self.strides, strict=True)]
+        with torch.autocast(xy.device.type, enabled=False):
+            return self.step(levels, state, xy, starting, related, iterations)
 
     def loss(self, prediction: Prediction, batch: Batch, settings: LossSettings) -> dict[str, Tensor]:
-        (levels, looks), targets = prediction.extras, Targets(batch.xy, batch.weight * batch.visible)
-        own = matching_loss(levels, looks, targets) + closeness_loss(prediction.windows[0].xy, targets)
-        return super().loss(prediction, batch, settings) | {"auxiliary": settings.auxiliary_weight * own}
+        (levels, trace), terms, own = prediction.extras, {}, []
+        with torch.autocast(batch.xy.device.type, enabled=False):
+            if _learns(self.encoder):
+                flat = [
+                    Level(maps.flatten(0, 1), stride) for maps, stride in zip(levels, STRIDES, strict=False)
+                ]
+                own.append(matching_loss(flat, batch.xy, batch.weight * batch.visible))
+            if trace:
+                time = torch.arange(batch.xy.shape[1], device=batch.xy.device)[:, None]
+                batch = replace(batch, weight=batch.weight * (time > batch.queries[:, None, :, 0]))
+                terms = super().loss(prediction, batch, settings)
+                weight = batch.weight * torch.where(batch.visible, 1, _HIDDEN_WEIGHT * batch.located)
+                own += [choice_loss(trace, batch.xy, weight), closeness_loss(trace.refined, batch.xy, weight)]
+        return terms | {"auxiliary": settings.auxiliary_weight * torch.stack(own).sum()}
 
-    def _refine(
-        self, levels: list[Tensor], looks: list[Tensor], elapsed: Tensor, estimate: Estimate
-    ) -> Estimate:
-        xy = estimate.xy.detach()
-        evidence, offsets = [], []
-        for level, stride in enumerate(STRIDES):
-            sharpness = self.log_sharpness[level].float().exp()
-            seen, cells = read_level(levels[level], looks[level], xy / stride, elapsed, sharpness)
-            evidence.append(seen)
-            offsets.append(cells * stride)
-        tokens = torch.cat([*evidence, read_motion(xy, elapsed), estimate.logits / 4], -1)
-        tokens = self._attend(self.embedding(tokens.to(compute_dtype(self))))
-        gates, nudge, weights = self.motion_head(tokens).float().split(_MOTION_OUTPUTS, -1)
-        # Over both levels: the move to the query's match (anchor), and to the neighbouring frame's (link).
-        gated = (0.5 + gates).unflatten(-1, (len(STRIDES), 2, 1)) * torch.stack(offsets, 3)
-        anchor, link = (gated.sum(3) + nudge.unflatten(-1, (2, 2))).unbind(-2)
-        log_weights = 3 * weights + weights.new_tensor(_STARTING_LOG_WEIGHTS)
-        weights = (_LOG_WEIGHT_LIMIT * torch.tanh(log_weights / _LOG_WEIGHT_LIMIT)).exp()
-        return Estimate(
-            reconcile(xy, anchor, link, weights, elapsed), estimate.logits + self.visibility_head(tokens)
-        )
+    def freeze_visibility(self) -> None:
+        self.visibility_head.requires_grad_(False)
 
-    def _attend(self, tokens: Tensor) -> Tensor:
-        """Attention fades with distance in time, faster in some heads, so that any clip length will do."""
-        time = torch.arange(tokens.shape[2], device=tokens.device)
-        fading = 0.5 ** torch.arange(self.config.heads, device=tokens.device)
-        bias = (-fading[:, None, None] * (time - time[:, None]).abs()).to(tokens.dtype)[None]
-        tracks = tokens.flatten(0, 1)
-        for block in self.blocks:
-            tracks = block(tracks, mask=bias)
-        return F.layer_norm(tracks, tracks.shape[-1:]).view_as(tokens)
+    def frozen(self, device: torch.device, dtype: torch.dtype, compile: bool) -> Self:
+        """The step stays in float32: it handles positions, and is a small part of the work."""
+        for part in filter(None, (self.encoder, self.backbone)):
+            freeze(part, device, dtype, compile)
+        return self.requires_grad_(False).eval().to(device)
+
+    def to_official(self) -> dict[str, Tensor]:
+        raise UsageError("No official code has a network like this. Export it with --out FILE.onnx.")
+
+    def encode_frames(self, frames: Tensor) -> list[Tensor]:
+        images = (frames.float() * (2 / 255) - 1).to(compute_dtype(self)).permute(0, 3, 1, 2)
+        return self.encoder(images) + (self.backbone(images) if self.backbone else [])
+
+    def _steps(self, frames: Iterator, queries: Tensor, iterations: int) -> Iterator[tuple[Tensor, ...]]:
+        """For each encoded frame: positions, logits, and the parts of the trace."""
+        query_frame, xy = queries[..., :1], queries[..., 1:]
+        state = self.step.blank(xy)
+        for time, maps in enumerate(frames):
+            state, logits, trace = self.advance(maps, state, xy, query_frame == time, iterations)
+            yield state.xy, logits, *trace
+
+
+class SmallNetwork(TinyNetwork):
+    architecture = "small"
+    earlier_architectures = ()
+    sizes = {"full": Config(backbone=64), "debug": replace(_DEBUG, backbone=4)}
+
+    def initialise(self, fetch: Callable[[str], Path]) -> None:
+        """At full size it starts as `tiny` with a backbone that it does not heed yet."""
+        if self.backbone and self.config == self.named_size():
+            self.backbone.load_pretrained(read_tensors(fetch(resnet.URL)))
+            for layer in self.step.candidate_evidence:
+                torch.nn.init.zeros_(layer.get_parameter("weight"))
+            self.load_state_dict(read_tensors(TINY_WEIGHTS), strict=False)
+
+
+def _learns(part: torch.nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in part.parameters())

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pseudotrack.teachers.consensus.neighbours import disagreement
 from pseudotrack.teachers.images import padded_colour, tracking_size
 from pseudotrack.teachers.patch_grid import Grid, poses_at, power
 from pseudotrack.tracks import Tracks, inside, rescale
@@ -25,6 +26,7 @@ class Evidence:
     valid: np.ndarray  # (T, N, K)
     claims: np.ndarray  # (T, N, K, 4): the teacher's visibility, confidence, verdict and cycle error
     appearance: np.ndarray  # (T, N, K, grids, 7): see `_appearance`
+    company: np.ndarray  # (T, N, K, columns): see `neighbours.disagreement`
 
     @classmethod
     def gather(
@@ -48,7 +50,9 @@ class Evidence:
             for n in range(0, len(queries), block)
         ]
         age = np.arange(len(frames))[:, None, None] - queries[:, :1].astype(int)
-        return cls(age, rescale(xy, size, UNIT_SIZE), valid, claims, np.concatenate(appearance, axis=1))
+        xy = rescale(xy, size, UNIT_SIZE)
+        company = disagreement(xy, claims[..., 0] * claims[..., 1], queries[:, 0].astype(int))
+        return cls(age, xy, valid, claims, np.concatenate(appearance, axis=1), company)
 
     def __getitem__(self, points: slice) -> "Evidence":
         return Evidence(*(array[:, points] for array in vars(self).values()))
@@ -95,7 +99,7 @@ class Evidence:
             *(np.log1p(self._since_query(np.add, trouble).clip(0, 30)) for trouble in troubles),
         ]
         looks = [part.reshape(*visibility.shape, -1) for part in (self.appearance[..., :4], links)]
-        return np.concatenate([np.stack(columns, axis=-1), *looks], axis=-1, dtype=np.float32)
+        return np.concatenate([np.stack(columns, axis=-1), *looks, self.company], axis=-1, dtype=np.float32)
 
     def _since_query(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Accumulate values of 0 or more from the query outwards, in both directions."""

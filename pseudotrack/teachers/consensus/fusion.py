@@ -12,9 +12,9 @@ from pseudotrack.teachers.base import BaseTracker
 from pseudotrack.teachers.consensus import verifier
 from pseudotrack.teachers.consensus.evidence import UNIT_SIZE, Evidence
 from pseudotrack.teachers.registry import load_tracker
-from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule, rescale
+from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule, inside, rescale
 
-RULE = VisibilityRule(0.3, times_confidence=True)
+RULE = VisibilityRule(0.2, times_confidence=True)
 # At a coarser scale `flow_warp` goes wrong in other places, which makes it a useful third opinion.
 DEFAULT_POOL = ("flow_warp", "tiny", {"name": "flow_warp", "options": {"scale": 0.66}})
 
@@ -41,7 +41,7 @@ def fuse(
     parts = [_decide(evidence[first : first + block]) for first in range(0, len(queries), block)]
     xy, visibility, confidence = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
     xy, valid = rescale(xy, UNIT_SIZE, frames.shape[1:3]), evidence.valid.any(axis=-1)
-    own = evidence.age[..., 0] == 0
+    own, visibility = evidence.age[..., 0] == 0, visibility * inside(xy, frames.shape[1:3], 1)
     xy = np.where(own[..., None], queries[:, 1:], xy)
     return RULE.tracks(xy, np.maximum(visibility * valid, own), np.maximum(confidence, own), valid | own)
 

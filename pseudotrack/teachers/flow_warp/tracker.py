@@ -10,6 +10,7 @@ from pseudotrack.teachers.images import SMALLEST_SIDE, size_within, tracking_siz
 from pseudotrack.tracks import TrackerInfo, Tracks, inside, rescale
 
 _BLOCK = 512  # points worked on together: enough to hide NumPy's overhead, few enough for the cache
+_TROUBLE_KEPT = 0.99  # from one frame to the next
 
 
 class FlowWarp(BaseTracker):
@@ -39,12 +40,18 @@ class FlowWarp(BaseTracker):
         visibility, confidence = np.empty((2, len(frames), len(own)), np.float32)
         for points, chains in zip(groups, blocks, strict=True):
             xy[:, points] = chains.poses[..., 2]
-            visibility[:, points], confidence[:, points] = _probabilities(chains)
+            visibility[:, points], confidence[:, points] = _probabilities(chains, own[points])
         visibility *= inside(xy, clip.size)
         return self.info.rule.tracks(rescale(xy, clip.size, frames.shape[1:3]), visibility, confidence)
 
 
-def _probabilities(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
+def _probabilities(chains: Chains, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """That the point can be seen, and that it is within 4 pixels at 256 x 256."""
     hidden = 1.7 * chains.rupture + chains.link_mismatch / 2 + chains.cycle_error / 10 + chains.cost / 50
-    return 1 / (1 + hidden**3), 1 / (1 + (chains.cost / 7) ** 2)
+    # A chain that has been in trouble may have settled on a look-alike, where nothing else shows the error.
+    trouble = np.square(hidden).clip(0, 1)
+    for t in range(1, len(trouble)):
+        trouble[t] += _TROUBLE_KEPT * trouble[t - 1] * (t > own)
+    for t in reversed(range(len(trouble) - 1)):
+        trouble[t] += _TROUBLE_KEPT * trouble[t + 1] * (t < own)
+    return 1 / (1 + hidden**3), 1 / (1 + (chains.cost / 12) ** 2 + (trouble / 7) ** 4)

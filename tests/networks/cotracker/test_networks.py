@@ -3,7 +3,6 @@ import torch
 
 from pseudotrack.errors import UsageError
 from pseudotrack.networks.losses import LossSettings
-from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.prediction import Batch
 from pseudotrack.networks.registry import named_architecture
 from pseudotrack.student.start import from_scratch
@@ -51,11 +50,11 @@ def test_mixed_precision_trains(name):
 @pytest.mark.parametrize("name", [*STUDENTS, "cotracker2"])
 def test_positions_stay_float32_in_a_half_network(name):
     frames, queries = clips(3)
-    network = freeze(debug_network(name), torch.device("cpu"), torch.bfloat16)
+    network = debug_network(name).frozen(torch.device("cpu"), torch.bfloat16, compile=False)
     xy, visibility, _ = network(frames, queries, 1).final()
     assert xy.dtype == visibility.dtype == torch.float32
     own = queries[0, :, 0].long(), torch.arange(5)
-    assert (xy - debug_network(name)(frames, queries, 1).final()[0])[0][own].abs().max() < 0.02
+    assert (xy - debug_network(name).eval()(frames, queries, 1).final()[0])[0][own].abs().max() < 0.02
 
 
 @pytest.mark.parametrize("name", [*STUDENTS, *OTHER_STUDENTS, "cotracker2"])

@@ -11,6 +11,7 @@ from pseudotrack.networks.prediction import Prediction, Window
 from pseudotrack.teachers import student
 from pseudotrack.teachers.registry import load_tracker
 from tests.networks.cotracker.debug import debug_checkpoint
+from tests.stored.test_stored import FORMAT_1
 
 NAMES = ["tiny", "cotracker3_offline", "cotracker3_online", "cotracker2", "tapir"]
 
@@ -130,8 +131,8 @@ def test_a_bad_stream_is_refused(name, frames, query, message, debug_tracker):
         list(debug_tracker(name).stream(frames, [query]))
 
 
-def test_many_points_go_in_groups_and_come_back_in_order(debug_tracker):
-    tracker, frames = debug_tracker("tiny"), noise(4)
+def test_many_points_go_in_groups_and_come_back_in_order():
+    tracker, frames = load_tracker(FORMAT_1 / "student.safetensors"), noise(4)  # its tracks are independent
     queries = np.random.default_rng(0).integers((4, 56, 40), size=(11, 3))
     together = tracker.track(frames, queries)
     tracker.spec = replace(tracker.spec, max_points=4)

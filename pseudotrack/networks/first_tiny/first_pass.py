@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pseudotrack.networks.first_tiny.encoder import STRIDES
+from pseudotrack.networks.first_tiny.matching import SHARPNESS, features_at, peak_offset
 from pseudotrack.networks.layers import blockwise
 from pseudotrack.networks.patches import correlate_patches
-from pseudotrack.networks.tiny.encoder import STRIDES
-from pseudotrack.networks.tiny.matching import SHARPNESS, features_at, peak_offset
 
 _STRIDE = STRIDES[1]
 _BONUS = 0.5  # the weight of the recent look, against 1 for the query's

@@ -6,8 +6,8 @@
 import torch
 from torch import Tensor
 
+from pseudotrack.networks.first_tiny.matching import RADIUS, features_along, peak_offset
 from pseudotrack.networks.patches import correlate_patches
-from pseudotrack.networks.tiny.matching import RADIUS, features_along, peak_offset
 
 _PATCH = (2 * RADIUS + 1) ** 2
 LEVEL_EVIDENCE = (
