@@ -50,6 +50,15 @@ def test_a_lone_teacher_keeps_its_positions_and_is_doubted_where_it_is_wrong():
     assert (right.visibility * right.confidence)[-1].min() > 0.95
 
 
+def test_answers_that_wander_over_a_blank_floor_are_doubted_however_well_they_agree():
+    floor = generator(0, "floor").normal(200, 1, FRAMES.shape).astype(np.uint8)
+    still = np.broadcast_to(QUERIES[:, 1:], XY.shape)
+    wandering, staying = (
+        fuse(floor, QUERIES, {name: claiming(xy) for name in "abc"}) for xy in (still + AGE * 0.4, still)
+    )
+    assert wandering.confidence[-1].max() < 0.5 < staying.confidence[-1].min()
+
+
 def test_a_large_cycle_error_lowers_confidence():
     labels = {"a": claiming(XY + AGE * (0.2, 0.1))}
     low, high = (fuse(FRAMES, QUERIES, labels, {"a": np.full(9, error)}) for error in (20.0, 0.1))

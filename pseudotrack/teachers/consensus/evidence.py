@@ -107,6 +107,19 @@ class Evidence:
         return after + operation.accumulate((values * (self.age < 0))[::-1])[::-1]
 
 
+def change_in_place(frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """(T, N): by how many grey levels each frame differs from the query's, around where the query was put."""
+    size, grid = tracking_size(None, frames), _GRIDS[-1]
+    poses = poses_at(rescale(queries[:, 1:], frames.shape[1:3], size))
+    change = np.empty((len(frames), len(queries)), np.float32)
+    for first in range(0, len(queries), _PATCHES_AT_ONCE):
+        some = slice(first, first + _PATCHES_AT_ONCE)
+        seen = np.stack([grid.sample(padded_colour(frame, size), poses[some])[..., :3] for frame in frames])
+        original = seen[queries[some, 0].astype(int), np.arange(seen.shape[1])].astype(np.float32)
+        change[:, some] = [np.sqrt(np.square(each - original).mean(axis=(1, 2))) for each in seen]
+    return change
+
+
 def _appearance(frames: np.ndarray, queries: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """Per grid: the query's contrast, then three differences from the query and from the frame before."""
     size = tracking_size(None, frames)

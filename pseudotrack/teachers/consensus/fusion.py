@@ -10,7 +10,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.teachers import cycle
 from pseudotrack.teachers.base import BaseTracker
 from pseudotrack.teachers.consensus import verifier
-from pseudotrack.teachers.consensus.evidence import UNIT_SIZE, Evidence
+from pseudotrack.teachers.consensus.evidence import UNIT_SIZE, Evidence, change_in_place
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracks import TrackerInfo, Tracks, VisibilityRule, inside, rescale
 
@@ -20,6 +20,7 @@ DEFAULT_POOL = ("flow_warp", "tiny", {"name": "flow_warp", "options": {"scale": 
 
 _RIGHT_WITHIN = verifier.RADII.index(4)
 _BLEND_RADIUS = 3.0  # pixels at 256 x 256: answers farther apart are different opinions, not noise
+_NOISE, _WANDERED = 4.0, 2.5  # grey levels, and pixels at 256 x 256
 _ANSWERS_AT_ONCE = 20_000
 
 
@@ -40,6 +41,11 @@ def fuse(
     block = max(1, _ANSWERS_AT_ONCE // (len(frames) * len(labels)))
     parts = [_decide(evidence[first : first + block]) for first in range(0, len(queries), block)]
     xy, visibility, confidence = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    # On a blank floor all teachers wander, and all places look right. If the query's own place has not
+    # changed, nothing in the picture says that the point has left it.
+    moved = np.linalg.norm(xy - rescale(queries[:, 1:], frames.shape[1:3], UNIT_SIZE), axis=-1)
+    unchanged = change_in_place(frames, queries) < _NOISE
+    confidence = confidence / (1 + unchanged * (moved / _WANDERED) ** 4)
     xy, valid = rescale(xy, UNIT_SIZE, frames.shape[1:3]), evidence.valid.any(axis=-1)
     own, visibility = evidence.age[..., 0] == 0, visibility * inside(xy, frames.shape[1:3], 1)
     xy = np.where(own[..., None], queries[:, 1:], xy)

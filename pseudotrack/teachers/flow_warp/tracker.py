@@ -7,10 +7,10 @@ from pseudotrack.teachers.base import BaseTracker, Resolution, checked_resolutio
 from pseudotrack.teachers.flow_warp.chains import Chains
 from pseudotrack.teachers.flow_warp.optical_flow import FlowClip
 from pseudotrack.teachers.images import SMALLEST_SIDE, size_within, tracking_size
-from pseudotrack.tracks import TrackerInfo, Tracks, inside, rescale
+from pseudotrack.tracks import Size, TrackerInfo, Tracks, inside, rescale
 
 _BLOCK = 512  # points worked on together: enough to hide NumPy's overhead, few enough for the cache
-_TROUBLE_KEPT = 0.99  # from one frame to the next
+_MEMORY = 0.99  # the share of a doubt that lasts from one frame to the next
 
 
 class FlowWarp(BaseTracker):
@@ -40,18 +40,25 @@ class FlowWarp(BaseTracker):
         visibility, confidence = np.empty((2, len(frames), len(own)), np.float32)
         for points, chains in zip(groups, blocks, strict=True):
             xy[:, points] = chains.poses[..., 2]
-            visibility[:, points], confidence[:, points] = _probabilities(chains, own[points])
-        visibility *= inside(xy, clip.size)
+            visibility[:, points], confidence[:, points] = _probabilities(chains, own[points], clip.size)
         return self.info.rule.tracks(rescale(xy, clip.size, frames.shape[1:3]), visibility, confidence)
 
 
-def _probabilities(chains: Chains, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _probabilities(chains: Chains, own: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """That the point can be seen, and that it is within 4 pixels at 256 x 256."""
     hidden = 1.7 * chains.rupture + chains.link_mismatch / 2 + chains.cycle_error / 10 + chains.cost / 50
     # A chain that has been in trouble may have settled on a look-alike, where nothing else shows the error.
-    trouble = np.square(hidden).clip(0, 1)
-    for t in range(1, len(trouble)):
-        trouble[t] += _TROUBLE_KEPT * trouble[t - 1] * (t > own)
-    for t in reversed(range(len(trouble) - 1)):
-        trouble[t] += _TROUBLE_KEPT * trouble[t + 1] * (t < own)
-    return 1 / (1 + hidden**3), 1 / (1 + (chains.cost / 12) ** 2 + (trouble / 7) ** 4)
+    trouble = _remembered(np.square(hidden).clip(0, 1), own)
+    # That is likeliest once it has left the frame, so its return needs better evidence.
+    outside = ~inside(chains.poses[..., 2], size)
+    hidden = hidden * (1 + _remembered(outside.astype(np.float32), own).clip(0, 1) / 2)
+    return ~outside / (1 + hidden**3), 1 / (1 + (chains.cost / 12) ** 2 + (trouble / 7) ** 4)
+
+
+def _remembered(events: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """A fading sum of events (T, N) from each query outwards. It is made in place."""
+    for t in range(1, len(events)):
+        events[t] += _MEMORY * events[t - 1] * (t > own)
+    for t in reversed(range(len(events) - 1)):
+        events[t] += _MEMORY * events[t + 1] * (t < own)
+    return events
