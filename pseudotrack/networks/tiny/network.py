@@ -130,12 +130,24 @@ class TinyNetwork(EncoderNetwork):
         return self.encoder(images) + (self.backbone(images) if self.backbone else [])
 
     def _steps(self, frames: Iterator, queries: Tensor, iterations: int) -> Iterator[tuple[Tensor, ...]]:
-        """For each encoded frame: positions, logits, and the parts of the trace."""
+        """For each encoded frame: positions, logits, and in training the parts of the trace."""
         query_frame, xy = queries[..., :1], queries[..., 1:]
-        state = self.step.blank(xy)
+        state, earliest = self.step.blank(xy), query_frame[..., 0].amin(0).cpu()
         for time, maps in enumerate(frames):
-            state, logits, trace = self.advance(maps, state, xy, query_frame == time, iterations)
-            yield state.xy, logits, *trace
+            starting, begun = query_frame == time, (earliest <= time).nonzero()[:, 0].to(xy.device)
+            if self.training or len(begun) == len(earliest):
+                state, logits, trace = self.advance(maps, state, xy, starting, iterations)
+                yield state.xy, logits, *(trace if self.training else ())
+                continue
+            # Nobody hears the points that are still waiting, so they need not be worked on.
+            logits = torch.zeros_like(xy)
+            if len(begun):
+                before = State(*(part[:, begun] for part in state))
+                after, logits[:, begun], _ = self.advance(
+                    maps, before, xy[:, begun], starting[:, begun], iterations
+                )
+                state = State(*(old.index_copy(1, begun, new) for old, new in zip(state, after, strict=True)))
+            yield state.xy, logits
 
 
 class SmallNetwork(TinyNetwork):
