@@ -24,6 +24,7 @@ def test_the_network_is_given_what_the_official_predictor_gives_it(name, tmp_pat
         raise InterruptedError
 
     tracker.engine.encode, tracker.engine.follow = lambda frames: [frames], record
+    tracker.engine.stream = lambda blocks, *rest: record(list(blocks), *rest)
     with pytest.raises(InterruptedError):
         tracker.track(expected["video"], expected["queries"])
     np.testing.assert_allclose(seen["queries"][0], expected["network_queries"], atol=1e-4)
