@@ -14,17 +14,17 @@ from pseudotrack.configs.recipe import Recipe
 from pseudotrack.configs.reference import reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def test_the_configuration_reference_is_the_schemas():
-    assert (ROOT / "docs/configuration.md").read_text().endswith(reference())
+    assert (ROOT / "docs/reference/configuration.md").read_text().endswith(reference())
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(
-        re.findall(r"docs/[\w.-]+", PAGES[0].read_text())
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(
+        re.findall(r"docs/[\w./-]+", PAGES[0].read_text())
     )
 
 

@@ -3,7 +3,8 @@
     python -m benchmarks.official --cotracker DIR --tapnet DIR --alltracker DIR --cowtracker DIR
 
 Both sides get the same weights, input and threads. The official teachers run in float32, as in their recipe,
-and also under autocast where the hardware has a half format. docs/performance.md explains the columns.
+and also under autocast where the hardware has a half format.
+docs/results/performance.md explains the columns.
 """
 
 import argparse

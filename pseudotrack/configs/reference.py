@@ -1,4 +1,4 @@
-"""The table of settings in docs/configuration.md: `python -m pseudotrack.configs.reference` prints it."""
+"""The table of settings in the configuration page: `python -m pseudotrack.configs.reference` prints it."""
 
 import json
 from dataclasses import Field

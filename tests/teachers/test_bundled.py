@@ -92,7 +92,7 @@ def test_the_documented_onnx_sample_tracks_as_we_do(tracker, tmp_path):
     queries = np.concatenate([queries_at(xy, 0), queries_at(xy, 4)[:4]])
     save_student(tmp_path / "student", tracker.network, StudentCard(frames.shape[1:3], "Apache-2.0", True))
     export_student(tmp_path / "student", tmp_path / "tracker.onnx")
-    page = (Path(__file__).parents[2] / "docs" / "deploying.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guide/deploying.md").read_text()
     (sample,) = (
         code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "onnxruntime" in code
     )
