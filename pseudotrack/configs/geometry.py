@@ -9,8 +9,8 @@ from pseudotrack.configs.fields import setting
 class GeometrySettings:
     depth_scale: float | None = setting(
         None,
-        "What integer depth is multiplied by, unless its files say: 0.001 turns millimetres into metres.",
+        "Factor for integer depth whose files state none: 0.001 turns millimetres into metres.",
         least=1e-9,
         most=1,
     )
-    store_depth: bool = setting(False, "Keep each clip's depth in the dataset, beside its cameras.")
+    store_depth: bool = setting(False, "Store each clip's depth in the dataset, as well as its cameras.")

@@ -11,7 +11,7 @@ from pseudotrack.configs.student import PretrainSettings, StudentSettings
 
 @dataclass
 class Recipe:
-    seed: int = setting(0, "Every random choice follows from this and from what is being chosen.", least=0)
+    seed: int = setting(0, "Seed of every random choice.", least=0)
     clips: ClipSettings = field(default_factory=ClipSettings)
     queries: QuerySettings = field(default_factory=QuerySettings)
     geometry: GeometrySettings = field(default_factory=GeometrySettings)

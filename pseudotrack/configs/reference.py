@@ -1,27 +1,39 @@
 """The table of settings in the configuration page: `python -m pseudotrack.configs.reference` prints it."""
 
 import json
-from dataclasses import Field
-from itertools import groupby
+from collections import defaultdict
+from dataclasses import Field, fields
+from typing import Any
 
 from pseudotrack.configs.fields import walk
 from pseudotrack.configs.recipe import Recipe
+from pseudotrack.configs.student import TrainingSettings
+
+_SHARED = "student and pretrain"
+_SHARED_NOTE = "Put `student.` or `pretrain.` before each key, as in `student.steps`."
 
 
 def reference() -> str:
+    recipe, shared = Recipe(), {entry.name for entry in fields(TrainingSettings)}
+    tables = defaultdict(list)
+    for key, default, entry in walk(recipe):
+        section, shown = key.rpartition(".")[0], _shown(default)
+        if section in ("student", "pretrain") and entry.name in shared:
+            if section == "pretrain":
+                continue
+            section, key = _SHARED, entry.name
+            if (other := getattr(recipe.pretrain, key)) != default:
+                shown += f"; in `pretrain`, {_shown(other)}"
+        tables[section].append(f"| `{key}` | {shown} | {_allowed(entry)} | {entry.metadata['help']} |")
     lines = []
-    for section, settings in groupby(walk(Recipe()), lambda setting: setting[0].rpartition(".")[0]):
-        lines += [
-            f"### {section or 'Top level'}",
-            "",
-            "| key | default | allowed | meaning |",
-            "|---|---|---|---|",
-        ]
-        for key, default, entry in settings:
-            shown = json.dumps(default).replace('"', "")
-            lines.append(f"| `{key}` | `{shown}` | {_allowed(entry)} | {entry.metadata['help']} |")
-        lines.append("")
+    for section, rows in tables.items():
+        lines += [f"### {section or 'Top level'}", "", *([_SHARED_NOTE, ""] if section == _SHARED else [])]
+        lines += ["| key | default | allowed | meaning |", "|---|---|---|---|", *rows, ""]
     return "\n".join(lines)
+
+
+def _shown(default: Any) -> str:
+    return f"`{json.dumps(default)}`".replace('"', "")
 
 
 def _allowed(entry: Field) -> str:
