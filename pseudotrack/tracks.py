@@ -74,6 +74,7 @@ class TrackerInfo:
 
     # These say how to call it, so a dataset does not store them.
     max_frames: int | None = field(default=None, compare=False)  # longer videos are tracked in windows
+    max_points: int | None = field(default=None, compare=False)  # more are tracked in groups
     streams: bool = field(default=False, compare=False)  # it has `stream`
     causal: bool = field(default=False, compare=False)  # `stream` answers as well as `track` does
     takes_geometry: bool = field(default=False, compare=False)  # `track` has a `geometry` parameter

@@ -65,7 +65,9 @@ def _header(description: dict[str, Any], index: pa.Table) -> dict[str, Any]:
     licence = (
         {"license": governing.pop()} if is_known else {"license": "other", "license_name": "see-teachers"}
     )
-    frames = [{"name": f"{t:03d}.jpg", "dtype": "image"} for t in range(pc.max(index["frames"]).as_py() or 0)]
+    # Also the frames of clips that are still to come, since an edited card is not written again.
+    longest = max(pc.max(index["frames"]).as_py() or 0, description["recipe"]["clips"]["frames"])
+    frames = [{"name": f"{t:03d}.jpg", "dtype": "image"} for t in range(longest)]
     members = [{"name": name, "struct": _features(fields)} for name, fields in _MEMBERS.items()]
     return {
         **licence,

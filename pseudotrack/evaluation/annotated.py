@@ -1,6 +1,6 @@
 """A video with true tracks, in the project's coordinates whatever file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,9 +9,22 @@ from pseudotrack.storage import redact
 
 
 @dataclass(frozen=True)
+class Recording:
+    """Frames that are too many to hold, and are decoded as they are tracked. Its `repr` identifies them."""
+
+    url: str = field(repr=False)
+    signature: str
+    start: int  # the number of the first
+    shape: tuple[int, ...]  # T, H, W, 3
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+@dataclass(frozen=True)
 class AnnotatedVideo:
     name: str
-    frames: np.ndarray  # (T, H, W, 3) uint8 RGB
+    frames: np.ndarray | Recording  # (T, H, W, 3) uint8 RGB
     xy: np.ndarray  # (T, N, 2) in pixels of `frames`; NaN where the position is not known
     visible: np.ndarray  # (T, N) bool
     labelled: np.ndarray | None = None  # (T, N) bool: the entries that count. By default all do.

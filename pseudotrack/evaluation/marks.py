@@ -1,6 +1,7 @@
 """Named points on some of a video's frames: what every kind of annotation or query file comes down to."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, SupportsIndex
@@ -8,13 +9,14 @@ from typing import Literal, SupportsIndex
 import numpy as np
 
 from pseudotrack.errors import BadVideo, UsageError
-from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile, Recording
 from pseudotrack.evaluation.metrics import QUERY_STRIDE
-from pseudotrack.media.video import MAX_BYTES, NoFrames, Video, open_video
+from pseudotrack.media.video import NoFrames, Video, open_video
 from pseudotrack.progress import say
 from pseudotrack.storage import redact
 from pseudotrack.tracks import inside
 
+_MAX_HELD_BYTES = 2 << 30  # of one video's frames
 _EDGE_SLACK = 2.5  # pixels by which a click may miss the image
 
 
@@ -90,7 +92,7 @@ class Marks:
         start, end = int(self.frame.min() // QUERY_STRIDE * QUERY_STRIDE), int(self.frame.max()) + 1
         try:
             with open_video(self.video) as video:
-                marks, frames = self.fitted(video), _held(video, start, end)
+                marks, frames = self.fitted(video), _frames(video, self.video, start, end)
         except BadVideo as error:
             raise BadVideo(f"{redact(self.video)}: {error}") from None
         # A table that counts from 0 and never names that frame may in truth count from 1.
@@ -104,15 +106,13 @@ class Marks:
         return AnnotatedVideo(self.name, frames, *marks.dense(start, len(frames)), by=self.by)
 
 
-def _held(video: Video, start: int, end: int) -> np.ndarray:
+def _frames(video: Video, url: str, start: int, end: int) -> np.ndarray | Recording:
     shape = (*video.size, 3)
-    if min(end - start, video.duration * video.fps) * np.prod(shape, dtype=float) > MAX_BYTES:
-        raise BadVideo(
-            f"the annotated frames take more than {MAX_BYTES >> 30} GiB. Cut it into shorter videos"
-        )
     try:
-        return np.fromiter(
-            (image for _, image in video.sliced(start, end).frames()), np.dtype((np.uint8, shape))
-        )
+        part = video.sliced(start, end)
     except NoFrames:
         return np.empty((0, *shape), np.uint8)
+    count = len(part.frame_times())
+    if count * math.prod(shape) > _MAX_HELD_BYTES:
+        return Recording(url, video.signature, start, (count, *shape))
+    return np.fromiter((image for _, image in part.frames()), np.dtype((np.uint8, shape)))

@@ -1,20 +1,26 @@
 """Running trackers on annotated video, and scoring what they return."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.evaluation import metrics
-from pseudotrack.evaluation.annotated import AnnotatedVideo
+from pseudotrack.evaluation.annotated import AnnotatedVideo, Recording
 from pseudotrack.evaluation.comparison import COMPARED, MIN_VIDEOS, VideoScores, against_the_first
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.geometry import Geometry
-from pseudotrack.storage import Url
+from pseudotrack.media.numbered import NumberedFrames
+from pseudotrack.media.video import open_video
+from pseudotrack.progress import progress
+from pseudotrack.storage import Url, redact
 from pseudotrack.teachers import reverse
+from pseudotrack.teachers.follower import Follower, decoded_size, window_length
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Tracks, rescale
 
@@ -95,20 +101,49 @@ def _outcome(
 ) -> tuple[Outcome, np.ndarray]:
     """And the track (Q,) that each query lies on."""
     queries, points = video_queries(video, mode)
-    xy = np.zeros((len(video.frames), len(queries), 2), np.float32)
+    scored = metrics.scored_entries(queries[:, 0], len(video.frames), mode) & _labelled(video)[:, points]
+    rows = np.flatnonzero(scored.any(axis=1))  # of a whole recording, often very few
+    xy = np.zeros((len(rows), len(queries), 2), np.float32)
     visible = np.zeros(xy.shape[:2], bool)
     group = 1 if one_at_a_time else max(1, len(queries))
-    track = partial(track_both_ways, tracker) if mode == "strided" else tracker.track
-    for first in range(0, len(queries), group):
-        chosen = slice(first, first + group)
-        tracks = track(video.frames, queries[chosen])
-        xy[:, chosen] = np.where(tracks.valid[..., None], tracks.xy, np.nan)
-        visible[:, chosen] = tracks.visible
+    with _tracking(tracker, video.frames, both_ways=mode == "strided") as track:
+        for first in range(0, len(queries), group):
+            chosen = slice(first, first + group)
+            tracks = track(queries[chosen])[rows]
+            xy[:, chosen] = np.where(tracks.valid[..., None], tracks.xy, np.nan)
+            visible[:, chosen] = tracks.visible
 
-    size = video.frames.shape[1:3]
-    true_xy, xy = (rescale(each, size, metrics.SCORING_SIZE) for each in (video.xy[:, points], xy))
-    scored = metrics.scored_entries(queries[:, 0], len(video.frames), mode) & _labelled(video)[:, points]
-    return Outcome(true_xy, video.visible[:, points], xy, visible, scored), points
+    _, height, width, _ = video.frames.shape
+    true_xy, xy = (
+        rescale(each, (height, width), metrics.SCORING_SIZE) for each in (video.xy[rows][:, points], xy)
+    )
+    return Outcome(true_xy, video.visible[rows][:, points], xy, visible, scored[rows]), points
+
+
+@contextmanager
+def _tracking(
+    tracker: Tracker, frames: np.ndarray | Recording, both_ways: bool
+) -> Iterator[Callable[[np.ndarray], Tracks]]:
+    """What tracks queries through these frames. A recording is tracked as `track` would."""
+    if not isinstance(frames, Recording):
+        yield partial(track_both_ways, tracker, frames) if both_ways else partial(tracker.track, frames)
+        return
+    span = range(len(frames))
+
+    def track(queries: np.ndarray) -> Tracks:
+        with progress("Tracking", follower.cost(span, queries), "frames") as advance:
+            return replace(follower, advance=advance).tracks(span, queries, both_ways)
+
+    try:
+        with open_video(frames.url) as whole:
+            size = decoded_size(whole.size, getattr(tracker, "resolution", None))
+            numbered = NumberedFrames(whole.sliced(frames.start, frames.start + len(span)), size, keep=0)
+            if len(numbered) < len(span):
+                raise BadVideo("damaged: its last annotated frames cannot be decoded")
+            follower = Follower(tracker, numbered, whole.size, size, window_length(tracker, size))
+            yield track
+    except BadVideo as error:
+        raise BadVideo(f"{redact(frames.url)}: {error}") from None
 
 
 def video_queries(video: AnnotatedVideo, mode: str) -> tuple[np.ndarray, np.ndarray]:

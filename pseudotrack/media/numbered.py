@@ -6,6 +6,7 @@ import numpy as np
 
 from pseudotrack.errors import BadVideo
 from pseudotrack.media.video import Video
+from pseudotrack.progress import progress
 from pseudotrack.tracks import Size
 
 
@@ -17,10 +18,12 @@ class NumberedFrames:
         self._held: dict[int, np.ndarray] = {}
         self._stream: Iterator[tuple[float, np.ndarray]] = iter(())
         timestamps = []
-        for number, (seconds, frame) in enumerate(video.frames(size)):
-            timestamps.append(seconds)
-            if number < keep:
-                self._held[number] = frame
+        with progress("Counting frames", round(video.duration * video.fps), "frames") as advance:
+            for number, (seconds, frame) in enumerate(video.sound_frames()):
+                timestamps.append(seconds)
+                advance()
+                if number < keep:
+                    self._held[number] = video.rgb(frame, size)
         self.timestamps = np.array(timestamps)
         self._next = len(timestamps)
 

@@ -112,7 +112,11 @@ class Video:
         return Video(self._name, Excerpt(self._reader, listed), self)
 
     def frames(self, size: Size | None = None, start: float = 0.0) -> Iterator[tuple[float, np.ndarray]]:
-        """(seconds, (H, W, 3) uint8 RGB) for each frame from `start` on, resized edge to edge to `size`.
+        """(seconds, (H, W, 3) uint8 RGB) for each of the `sound_frames`, resized edge to edge to `size`."""
+        return ((seconds, self.rgb(frame, size)) for seconds, frame in self.sound_frames(start))
+
+    def sound_frames(self, start: float = 0.0) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Each frame from `start` on with its time, as the decoder gives it.
 
         A damaged end is left out with a warning. Damage before sound frames raises `BadVideo`, because
         leaving it out would give those frames wrong numbers.
@@ -122,7 +126,7 @@ class Video:
             if frame is None:
                 lost = seconds if lost is None else lost
             elif lost is None:
-                yield seconds, self.rgb(frame, size)
+                yield seconds, frame
             else:
                 span = f"from {self.origin + lost:.2f} s to {self.origin + seconds:.2f} s"
                 raise BadVideo(f"damaged: the frames {span} cannot be decoded")

@@ -45,7 +45,7 @@ class Source:
     size: int | None = None
     mask: str | None = None  # an image that restricts its queries
     geometry: str | None = None  # its depth and cameras
-    marks: "Marks | None" = field(default=None, compare=False)  # its keyframes, in its pixels
+    marks: "Marks | None" = field(default=None, compare=False)  # its keyframes
     queries: str | None = None  # the points that `track` follows
     span: Span | None = None  # if it is only a part of its file
     episode: int | str | None = None
@@ -62,6 +62,10 @@ class Source:
         if span and not span.count:
             marks.append(f"#seconds-{span.start:.10g}-{'end' if span.end is None else f'{span.end:.10g}'}")
         return replace(self, name="".join([self.name, *marks]), span=span, episode=episode)
+
+    def with_marks(self, marks: "Marks") -> "Source":
+        """Other marks make another version of it."""
+        return replace(self, marks=marks, version=self.version.plus(marks.digest()))
 
     @contextmanager
     def open(self, clips: ClipSettings) -> Iterator[Video]:

@@ -123,6 +123,7 @@ class StudentTracker(NeuralTracker):
             trusts_occluded=spec.trusts_occluded,
             rule=spec.rule,
             max_frames=spec.max_frames,
+            max_points=spec.max_points,
             streams=spec.streams,
             causal=spec.causal,
             uses_gpu=True,

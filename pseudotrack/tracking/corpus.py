@@ -27,16 +27,20 @@ from pseudotrack.pipeline.failures import VideoFailed
 from pseudotrack.pipeline.identity import version_now
 from pseudotrack.pipeline.inference import Teachers
 from pseudotrack.pipeline.job import Videos, run_job
+from pseudotrack.pipeline.keyframes import match_marks
 from pseudotrack.pipeline.prepare import check_settings
 from pseudotrack.pipeline.task import Reader, Task
 from pseudotrack.pipeline.versions import UNSEEN, Snapshot
 from pseudotrack.progress import timing
+from pseudotrack.teachers.follower import Entries
 from pseudotrack.teachers.pool import CheckedTeacher
 from pseudotrack.teachers.protocol import declared_info
-from pseudotrack.tracking.corpus_video import CorpusVideo, Entries, Opened, open_for_tracking
+from pseudotrack.tracking.corpus_video import FIRST_TRACKED, CorpusVideo, Opened, open_for_tracking
 from pseudotrack.tracking.inputs import Points
+from pseudotrack.tracking.query_files import marks_of_named_videos
 
 _QUERIES_ENDINGS = (".queries.csv", ".queries.npy")
+_NO_MARKS = "no queries: those that were given are for other videos"
 _ROWS_IN_A_GROUP = 1 << 17
 _SETTINGS = ("cluster.", "shards.videos", "queries.mask", "clips.image_fps", "geometry.depth_scale")
 
@@ -60,8 +64,6 @@ def track_many(
         if not override.strip().startswith(_SETTINGS):
             raise UsageError(f"`track` has no use for --set {override}. It takes {', '.join(_SETTINGS)}.")
     if points.file:
-        if not storage.info(points.file):
-            raise UsageError(f"There is no file {storage.redact(points.file)}.")
         points = replace(points, file=storage.absolute(points.file))
     others = {key: value for key, value in options.items() if key != "weights"}
     teacher = {"name": tracker, "weights": options.get("weights"), "options": others}
@@ -82,10 +84,17 @@ class Tracking(Task):
     named_episodes: bool = False
 
     def find(self, videos: list[storage.Url]) -> Catalog:
-        if self.points.file:  # a folder of annotations is too large to be part of each video's identity
-            is_file = (storage.info(self.points.file) or {}).get("type") == "file"
-            return catalog(videos, (lambda *_: self.points.file) if is_file else None)
-        return catalog(videos, _queries_beside if self.own_files else None)
+        file, frame = self.points.file, FIRST_TRACKED if self.points.frame is None else self.points.frame
+        if not file:
+            return catalog(videos, _queries_beside if self.own_files else None)
+        marked = marks_of_named_videos(file, frame, self.points.first_frame)
+        if marked is None:
+            return catalog(videos, lambda *_: file)
+        inputs = catalog(videos)
+        own = match_marks(inputs.sources, marked, file)
+        unmarked = [(each.name, _NO_MARKS) for place, each in enumerate(inputs.sources) if place not in own]
+        sources = [inputs.sources[place].with_marks(marks) for place, marks in own.items()]
+        return replace(inputs, sources=sources, skipped=[*inputs.skipped, *unmarked])
 
     def fitted(self, inputs: Catalog, stored: dict[str, Any] | None) -> Self:
         named = any(isinstance(source.episode, str) for source in inputs.sources)

@@ -11,7 +11,6 @@ import numpy as np
 
 from pseudotrack.configs.clips import ClipSettings
 from pseudotrack.errors import BadVideo
-from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.video import Video
 from pseudotrack.pipeline.source import Source
 from pseudotrack.pipeline.task import Reader
@@ -41,7 +40,7 @@ def frame_times(video: Video) -> np.ndarray:
     times = video.frame_times()
     if len(times) and [bool(frame) for _, frame in video.decode(times[-1])] == [True]:
         return times
-    return NumberedFrames(video, (16, 16), keep=0).timestamps
+    return np.array([seconds for seconds, _ in video.sound_frames()])
 
 
 def decode(source: Source, clips: ClipSettings, times: np.ndarray, size: Size) -> np.ndarray:
@@ -97,10 +96,6 @@ class FetchedFrames:
     def peek(self, number: int) -> np.ndarray:
         """One frame, which leaves the window as it is."""
         return self._held[number] if number in self._held else self._fetch(range(number, number + 1))[0]
-
-    def in_order(self, length: int) -> Iterator[np.ndarray]:
-        for first in range(0, len(self), length):
-            yield from self[np.arange(first, min(first + length, len(self)))]
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

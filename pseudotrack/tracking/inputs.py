@@ -64,6 +64,11 @@ def checked_queries(
         cells = points.grid, points.grid
         xy = _sift(frames, frame - start, points.sift, size) if points.sift else grid_points(cells, size)
         return np.column_stack([np.full(len(xy), frame - start), xy]).astype(np.float32)
+    return on_the_frame(queries, size)
+
+
+def on_the_frame(queries: np.ndarray, size: Size) -> np.ndarray:
+    """A click may miss the image by a little more than a tracker allows."""
     return np.column_stack([queries[:, 0], queries[:, 1:].clip(-1, size[::-1])]).astype(np.float32)
 
 

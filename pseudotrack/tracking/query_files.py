@@ -34,6 +34,15 @@ def read_queries(url: storage.Url, video: storage.Url, frame: int = 0, first_fra
     return marked[0]
 
 
+def marks_of_named_videos(url: storage.Url, frame: int, first_frame: int) -> list[Marks] | None:
+    """None for a file that does not say whose its points are, and so serves any video."""
+    if storage.redact(url).lower().endswith((".npy", ".npz")) and _read_array(url, 0):
+        return None
+    marked = read_marks(url, first_frame, frame)
+    is_one_file = marked[0].file.url == storage.absolute(url)
+    return None if is_one_file and not any(marks.video_name for marks in marked) else marked
+
+
 def within(marks: Marks, start: int, count: int, is_last: bool) -> Marks:
     """The marks on `count` frames from `start`, counted from there. With `is_last` the video ends there."""
     if is_last and marks.frame.max() >= start + count:

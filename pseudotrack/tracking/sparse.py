@@ -1,22 +1,24 @@
 """Chosen points through one video of any length, in the video's own pixels."""
 
-import math
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
+from pseudotrack.evaluation.marks import Marks
 from pseudotrack.evaluation.tools import from_pose_extra
 from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.point_clouds import colours_at, write_point_clouds
-from pseudotrack.teachers.images import size_within
+from pseudotrack.progress import progress
+from pseudotrack.teachers.follower import Follower, decoded_size, window_length
+from pseudotrack.teachers.keyframes.propagation import frames_to_track, through_keyframes
 from pseudotrack.teachers.keyframes.suggestions import frames_to_mark
-from pseudotrack.teachers.protocol import declared_info
+from pseudotrack.teachers.lifting import lift
 from pseudotrack.teachers.registry import load_tracker
-from pseudotrack.tracking.follower import Follower
 from pseudotrack.tracking.inputs import Points, checked_queries, opened
 from pseudotrack.tracking.outputs import (
     checked_output,
@@ -27,11 +29,8 @@ from pseudotrack.tracking.outputs import (
 )
 from pseudotrack.tracking.pose_files import write_deeplabcut, write_sleap
 from pseudotrack.tracking.query_files import first_queries, read_queries, within
-from pseudotrack.tracks import Size, rescale
+from pseudotrack.tracks import Size, Tracks, rescale
 
-_DECODED_PIXELS = 720 * 1280  # more than any built-in tracker looks at unless it is told to
-_WINDOW_BYTES = 200_000_000
-_WINDOW_FRAMES = (16, 256)
 _SUGGESTIONS = 5
 
 
@@ -76,9 +75,11 @@ def track_video(
         with nullcontext() if suffix == ".ply" else storage.staged(out) as path:
             if path:
                 path.touch()  # so that a place that cannot be written costs no tracking
-            follower = Follower(model, frames, video.size, length, depth, start)
+            follower = Follower(model, frames, video.size, size, length)
+            if depth is not None:
+                follower.geometry = lambda numbers: depth.read(start + numbers, size)
             has_keyframes = marks and len(marks.frame) > len(queries)
-            tracks = follower.through(marks) if marks and has_keyframes else follower.from_queries(queries)
+            tracks = _through(follower, marks) if marks and has_keyframes else _from(follower, queries)
             seconds, numbers = video.origin + frames.timestamps, start + np.arange(len(frames))
             if path is None:
                 write_point_clouds(out, [tracks], _colours(frames, queries, video.size))
@@ -102,16 +103,27 @@ def track_video(
     return result | {"visible_share": float(tracks.visible.mean())}
 
 
-def decoded_size(size: Size, resolution: Any) -> Size:
-    """Large frames are shrunk as they are decoded, but not below a resolution that the user asked for."""
-    asked = size if resolution == "native" else resolution
-    pixels = max(_DECODED_PIXELS, math.prod(asked) if isinstance(asked, list | tuple) else 0)
-    return size if math.prod(size) <= pixels else size_within(size, pixels)
+def _from(follower: Follower, queries: np.ndarray) -> Tracks:
+    span = range(len(follower.frames))
+    with progress("Tracking", follower.cost(span, queries), "frames") as advance:
+        return replace(follower, advance=advance).tracks(span, queries)
 
 
-def window_length(tracker: Any, size: Size) -> int:
-    length = int(np.clip(_WINDOW_BYTES // (3 * size[0] * size[1]), *_WINDOW_FRAMES))
-    return min(length, declared_info(tracker).max_frames or length)
+def _through(follower: Follower, marks: Marks) -> Tracks:
+    count = len(follower.frames)
+    keyframes, visible, labelled = marks.dense(0, count)
+    hidden = labelled & ~visible
+    with progress("Tracking", frames_to_track(follower, keyframes, hidden), "frames") as advance:
+        tracks = through_keyframes(replace(follower, advance=advance), keyframes, hidden)
+    if follower.geometry is None:
+        return tracks
+    lifted = []
+    for numbers in np.array_split(np.arange(count), -(-count // follower.length)):
+        part = tracks[numbers]
+        surest = (part.visible * part.confidence).argmax(axis=0)[:, None]
+        shrunk = replace(part, xy=rescale(part.xy, follower.size, follower.decoded))
+        lifted.append(replace(lift(shrunk, surest, follower.geometry(numbers)), xy=part.xy))
+    return Tracks.concatenate(lifted)
 
 
 def _colours(frames: NumberedFrames, queries: np.ndarray, size: Size) -> np.ndarray:

@@ -25,14 +25,21 @@ def test_a_stock_data_loader_with_two_workers(request, tmp_path, store):
     np.testing.assert_array_equal(first.fused.xy, fuse(first.frames, first.queries, first.labels).xy)
 
 
-def test_hugging_face_datasets_loses_nothing(tmp_path):
-    from datasets import load_dataset
+@pytest.mark.parametrize("builder", [None, "webdataset"])
+def test_hugging_face_datasets_loses_nothing(tmp_path, builder):
+    from datasets import load_dataset, load_dataset_builder
     from huggingface_hub import DatasetCard
 
+    folder, options = str(tmp_path / "ds"), {"split": "train", "cache_dir": tmp_path / "cache"}
     for frames in (3, 5):
-        make_dataset(tmp_path / "ds", videos=1, frames=frames, teachers=("first", "second"))
+        make_dataset(folder, videos=1, frames=frames, teachers=("first", "second"))
+        with (tmp_path / "ds/README.md").open("a") as card:
+            card.write("An edited card is not written again.\n")
     assert DatasetCard.load(tmp_path / "ds/README.md").data.license == "apache-2.0"
-    rows = load_dataset(str(tmp_path / "ds"), split="train", cache_dir=tmp_path / "cache")
+    if builder:
+        features = load_dataset_builder(folder, cache_dir=options["cache_dir"]).info.features
+        options |= {"data_files": f"{folder}/shards/*.tar", "features": features}
+    rows = load_dataset(builder or folder, **options)
     stored = webdataset.WebDataset(sorted(map(str, tmp_path.glob("ds/shards/*.tar"))), shardshuffle=False)
     for row, members in zip(rows, stored, strict=True):
         assert {name for name, value in row.items() if value is not None} >= members.keys() - {

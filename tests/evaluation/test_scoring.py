@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from pseudotrack.errors import UsageError
+from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.evaluation.scoring import evaluate, score_video
+from pseudotrack.media.writing import write_video
 from pseudotrack.teachers.lucas_kanade import LucasKanade
 from pseudotrack.tracks import TrackerInfo
 from tests.evaluation.footage import WIDTH, sliding
@@ -78,3 +80,21 @@ def test_videos_weigh_alike_and_those_with_nothing_to_score_are_left_out():
         evaluate({"exact": Sliding()}, [empty])
     with pytest.raises(UsageError, match="annotated twice"):
         evaluate({"exact": Sliding()}, [VIDEO, VIDEO])
+
+
+@pytest.mark.parametrize("mode", ["first", "strided"])
+def test_a_recording_that_is_too_long_to_hold_is_scored_in_windows(tmp_path, monkeypatch, mode):
+    video = sliding(20)
+    write_video(tmp_path / "long.mp4", video.frames, 25)
+    rows = [f"{n},{t},{video.xy[t, n, 0]},{video.xy[t, n, 1]}" for t in (5, 15, 17) for n in (1, 2)]
+    (tmp_path / "long.csv").write_text("\n".join(["track,frame,x,y", *rows]))
+    tracker = LucasKanade()
+    tracker.info = replace(tracker.info, max_frames=8)
+    whole = evaluate({"a": tracker}, tmp_path, mode)
+
+    monkeypatch.setattr("pseudotrack.evaluation.marks._MAX_HELD_BYTES", 0)
+    (long,) = read_benchmark(tmp_path)
+    assert not isinstance(long.frames, np.ndarray) and str(tmp_path) not in repr(long.frames)
+    assert (
+        evaluate({"a": tracker}, [long], mode)["trackers"]["a"]["aj"] == whole["trackers"]["a"]["aj"] == 100
+    )

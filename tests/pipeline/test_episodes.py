@@ -40,6 +40,16 @@ def test_no_clip_crosses_an_episode_and_frame_numbers_are_its_own(tmp_path, with
     assert pseudotrack.label(tmp_path / "robot", tmp_path / "ds", RECIPE)["clips_added"] == 0
 
 
+@pytest.mark.parametrize(
+    ("version", "part"),
+    [("v3.0", "videos/top"), ("v3.0", "**/top/*/*.mp4"), ("v2.1", "videos/chunk-000/top")],
+)
+def test_one_cameras_files_are_still_episodes(tmp_path, version, part):
+    robot_dataset(tmp_path, version)
+    whole = [source for source in catalog(tmp_path).sources if "/top/" in source.url]
+    assert catalog(tmp_path / part).sources == whole and [each.episode for each in whole] == [0, 1, 2]
+
+
 @pytest.mark.parametrize(("cells", "message"), [("soon,2", "'soon' is not"), ("2,1", "must come after")])
 def test_a_span_that_is_none_is_refused(tmp_path, cells, message):
     (tmp_path / "list.csv").write_text(f"path,start,end\na.mp4,{cells}\n")

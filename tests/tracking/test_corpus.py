@@ -36,12 +36,18 @@ class Reading:
 
 
 class Streaming(Reading):
-    info = TrackerInfo("MIT", max_frames=16, streams=True, causal=True)
+    info = TrackerInfo("MIT", max_frames=16, max_points=3, streams=True, causal=True)
 
     def stream(self, frames, queries):
-        first = next(frames)
-        yield Reading.track(self, first[None], queries)
-        yield from (Reading.track(self, np.stack([first, frame]), queries)[1:] for frame in frames)
+        assert len(queries) <= self.info.max_points
+        shown = []
+        for frame in frames:
+            shown.append(number(frame))
+            own = np.array(shown)[queries[:, 0].astype(int).clip(0, len(shown) - 1)]
+            xy = queries[None, :, 1:] + (shown[-1] - own)[:, None] * [1, 0]
+            yield self.info.rule.tracks(
+                xy, inside(xy, frame.shape[:2]), valid=queries[None, :, 0] < len(shown)
+            )
 
     def track(self, frames, queries):
         raise NotImplementedError
@@ -82,9 +88,10 @@ def test_every_frame_of_a_video_of_many_windows(without_ray, tracker):
         assert [row["visible"] for row in rows] == [rows[0]["x"] + t <= WIDTH - 0.5 for t in range(70)]
 
 
-def test_a_part_of_the_frames_and_points_that_start_in_its_middle(without_ray):
+@pytest.mark.parametrize("tracker", ["Reading", "Streaming"])
+def test_a_part_of_the_frames_and_points_that_start_in_its_middle(without_ray, tracker):
     encode(Path("v/a.mp4"), numbered(70))
-    track(points=Points(grid=2, frame=30), part=np.s_[10:-10])
+    track(tracker=tracker, points=Points(grid=2, frame=30), part=np.s_[10:-10])
     for rows in tracks().values():
         assert_follows(rows, range(10, 60))
         assert rows[0]["seconds"] == pytest.approx(0.4) and rows[0]["visible"]
@@ -121,6 +128,31 @@ def test_queries_beside_a_video_keyframes_and_a_mask(without_ray):
     ]
     assert found["a.mp4", None, "nose"][20]["y"] == 14
     assert_follows(found["a.mp4", None, "tail"], range(30))
+
+
+def test_a_stream_serves_keyframes_that_are_far_apart(without_ray):
+    encode(Path("v/a.mp4"), numbered(70))
+    Path("v/a.queries.csv").write_text("track,frame,x,y\nnose,20,25,10\nnose,45,50,10\ntail,30,35,20\n")
+    track(tracker="Streaming", own_files=True)
+    assert [rows[0]["x"] for rows in tracks().values()] == [5, 5]
+    for rows in tracks().values():
+        assert_follows(rows, range(70))
+
+
+@pytest.mark.parametrize("given", ["marks", "marks/a.csv"])
+def test_marks_go_only_to_their_own_video_which_a_correction_tracks_again(without_ray, given):
+    for first, name in enumerate("abc"):
+        encode(Path(f"v/{name}.mp4"), numbered(12 + first)[first:])
+    Path("marks").mkdir()
+    for x, rows in ((10, ""), (10, "b,tail,30,5\n"), (11, "b,tail,30,5\n")):
+        Path("marks/a.csv").write_text(f"video,track,x,y\na,nose,{x},10\n{rows}")
+        result = track(points=Points(given), part=np.s_[-5:])
+    assert [(row["source"][-5:], row["reason"][:10]) for row in result["skipped"]] == [
+        ("c.mp4", "no queries")
+    ]
+    firsts = {key[::2]: (rows[0]["frame"], rows[0]["x"], len(rows)) for key, rows in tracks().items()}
+    assert firsts == {("a.mp4", "nose"): (7, 11, 5), ("b.mp4", "tail"): (7, 30, 5)}
+    assert [name[-5:] for name in without_ray.videos] == ["a.mp4", "b.mp4", "a.mp4"]
 
 
 def test_episodes_into_a_bucket(without_ray, bucket, tmp_path):

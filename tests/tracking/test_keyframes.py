@@ -9,7 +9,7 @@ import sleap_io
 
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation.readers import read_marks
-from pseudotrack.tracking import sparse
+from pseudotrack.teachers import follower
 from pseudotrack.tracking.inputs import Points
 from tests.tracking.test_sparse import offsets, swaying, track
 
@@ -69,8 +69,8 @@ def test_names_and_frames_survive_each_format(video, tmp_path, name, layout):
 
 
 def test_keyframes_in_a_large_long_video_with_geometry(video, tmp_path, monkeypatch):
-    monkeypatch.setattr(sparse, "_WINDOW_BYTES", 0)
-    monkeypatch.setattr(sparse, "_DECODED_PIXELS", 72 * 96)
+    monkeypatch.setattr(follower, "_WINDOW_BYTES", 0)
+    monkeypatch.setattr(follower, "_DECODED_PIXELS", 72 * 96)
     camera = {"intrinsics": [[100, 0, 63.5], [0, 100, 47.5], [0, 0, 1]], "extrinsics": np.eye(4)}
     np.savez(tmp_path / "g.npz", depth=np.arange(100, 130)[:, None, None] * np.ones((96, 128)), **camera)
 

@@ -11,8 +11,8 @@ from pseudotrack.errors import PseudotrackError, UsageError
 from pseudotrack.media.video import read_video
 from pseudotrack.media.writing import write_video
 from pseudotrack.seeds import generator
+from pseudotrack.teachers import follower
 from pseudotrack.teachers.registry import load_tracker
-from pseudotrack.tracking import sparse
 from pseudotrack.tracking.inputs import Points
 from pseudotrack.tracking.sparse import track_video
 from tests.footage import damage_member
@@ -53,8 +53,8 @@ def test_a_short_video_gives_what_the_tracker_gives_in_python(cli, video, tmp_pa
 
 
 def test_a_long_large_video_is_tracked_both_ways_in_its_own_pixels(video, tmp_path, monkeypatch):
-    monkeypatch.setattr(sparse, "_WINDOW_BYTES", 0)
-    monkeypatch.setattr(sparse, "_DECODED_PIXELS", 72 * 96)
+    monkeypatch.setattr(follower, "_WINDOW_BYTES", 0)
+    monkeypatch.setattr(follower, "_DECODED_PIXELS", 72 * 96)
     (tmp_path / "queries.csv").write_text("Y;X;Frame\n40,5;60;0\n50;70,25;39\n30;50;21\n")
 
     result = track(video, tmp_path / "a.npz", Points(str(tmp_path / "queries.csv")))
@@ -67,7 +67,7 @@ def test_a_long_large_video_is_tracked_both_ways_in_its_own_pixels(video, tmp_pa
 
 
 def test_an_online_model_streams_a_long_video_as_if_it_were_whole(video, tmp_path, monkeypatch):
-    monkeypatch.setattr(sparse, "_WINDOW_BYTES", 0)
+    monkeypatch.setattr(follower, "_WINDOW_BYTES", 0)
     student = write_start(tmp_path / "online.safetensors", "cotracker3_online", (32, 32))
     options = {"iterations": 1, "support_points": False}
 
@@ -78,8 +78,21 @@ def test_an_online_model_streams_a_long_video_as_if_it_were_whole(video, tmp_pat
     np.testing.assert_allclose(saved["xy"], whole.xy, atol=1e-4)
 
 
+def test_tiny_streams_both_ways_from_late_queries_as_if_the_video_were_whole(video, tmp_path, monkeypatch):
+    monkeypatch.setattr(follower, "_WINDOW_BYTES", 0)
+    options = {"resolution": [48, 64]}
+    np.save(tmp_path / "late.npy", [[7, 60, 40], [25, 70, 50], [25, 50, 30]])
+
+    track_video(video, tmp_path / "a.npz", "tiny", options, Points(str(tmp_path / "late.npy")))
+
+    saved = np.load(tmp_path / "a.npz")
+    whole = load_tracker("tiny", **options).track(read_video(video), saved["queries"])
+    np.testing.assert_allclose(saved["xy"], whole.xy, atol=0.05)
+    assert (saved["visible"] == whole.visible).all()
+
+
 def test_memory_does_not_follow_the_number_of_frames(tmp_path, monkeypatch):
-    monkeypatch.setattr(sparse, "_WINDOW_BYTES", 0)
+    monkeypatch.setattr(follower, "_WINDOW_BYTES", 0)
     peaks = []
     for count in (50, 400):
         path = swaying(tmp_path / f"{count}.mp4", count)
@@ -115,7 +128,7 @@ def test_the_overlay_marks_the_point_in_every_frame(video, tmp_path):
 
 
 def test_with_geometry_a_swaying_camera_sees_points_that_stand_still(video, tmp_path, monkeypatch):
-    monkeypatch.setattr(sparse, "_WINDOW_BYTES", 0)
+    monkeypatch.setattr(follower, "_WINDOW_BYTES", 0)
     extrinsics = np.tile(np.eye(4), (40, 1, 1))
     extrinsics[:, 0, 3] = offsets(40) * 2 / 100
     intrinsics = [[100, 0, 63.5], [0, 100, 47.5], [0, 0, 1]]

@@ -13,6 +13,7 @@ from pseudotrack import storage
 from pseudotrack.errors import UsageError
 from pseudotrack.media import names
 from pseudotrack.pipeline.catalog.folders import add_folder, add_matches, companions, glob_root
+from pseudotrack.pipeline.catalog.lerobot import as_episodes
 from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES, add_list
 from pseudotrack.pipeline.catalog.tars import expand_tars
 from pseudotrack.pipeline.source import Catalog, Source, hidden_part
@@ -46,6 +47,7 @@ def _add_input(url: str, found: Catalog) -> None:
     if local:
         is_folder = info and info["type"] == "directory"
         found.folders.append(url if is_folder else (url if info else glob_root(url) + "/").rpartition("/")[0])
+    before = len(found.sources)
     if info is None:
         if not re.search(r"[*?[]", storage.redact(url)):
             raise UsageError(f"There is no file or folder {storage.redact(url)}.")
@@ -57,6 +59,8 @@ def _add_input(url: str, found: Catalog) -> None:
     else:
         version = Version.local(os.stat(url)) if local else Version.remote(info)  # noqa: PTH116
         found.add(url, version, *companions(url))
+    if info is None or info["type"] == "directory":
+        found.sources[before:] = as_episodes(found.sources[before:])
 
 
 def _ask_for_versions(found: Catalog) -> None:

@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -10,11 +13,31 @@ import pyarrow as pa
 from pseudotrack import storage
 from pseudotrack.dataset.index import read_parquet
 from pseudotrack.errors import UsageError
-from pseudotrack.pipeline.source import Span
+from pseudotrack.pipeline.source import Source, Span
 from pseudotrack.pipeline.versions import Snapshot
 
 INFO = "meta/info.json"
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
+_VIDEO = re.compile(r"(.+)/videos/[^/]+/[^/]+/(file-|episode_)\d+\.\w+")
+
+
+def as_episodes(sources: list[Source]) -> list[Source]:
+    """For what was found in a part of a dataset, such as one camera's folder: each file's episodes."""
+
+    @cache
+    def by_file(root: str) -> dict[str, list[tuple[int, Span | None]]]:
+        files = defaultdict(list)
+        with suppress(PermissionError):  # which is above what the user has named
+            for url, number, span in episodes(root) or ():
+                files[url].append((number, span))
+        return files
+
+    def parts(source: Source) -> list[Source]:
+        inside = source.episode is None and _VIDEO.fullmatch(source.url)
+        own = by_file(inside[1]).get(source.url) if inside else None
+        return [source.as_episode(*each) for each in own] if own else [source]
+
+    return [part for source in sources for part in parts(source)]
 
 
 def episodes(folder: str) -> list[tuple[str, int, Span | None]] | None:

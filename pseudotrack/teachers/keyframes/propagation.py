@@ -10,13 +10,11 @@ import numpy as np
 
 from pseudotrack.errors import UsageError
 from pseudotrack.teachers.base import checked_inputs
+from pseudotrack.teachers.follower import Follower, decoded_size, window_length
 from pseudotrack.teachers.keyframes.joining import joined
-from pseudotrack.teachers.protocol import Tracker, declared_info
-from pseudotrack.teachers.reverse import track_both_ways
-from pseudotrack.teachers.windows import WindowTracker, track_in_windows
+from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.tracks import Size, Tracks, inside
 
-_WINDOW_FRAMES = 256
 _MAX_SPARE = 1.5  # a call covers at most this many times the frames of the longest stretch in it
 
 
@@ -27,6 +25,15 @@ class Stretch(NamedTuple):
     end: int  # included
     point: int
     keys: tuple[int, ...]  # those of `start` and `end` that are keyframes
+
+
+class Call(NamedTuple):
+    """Stretches that are tracked together."""
+
+    stretches: list[Stretch]
+    span: range
+    columns: dict[tuple[int, int], int]  # each keyframe's row of `queries`, by its frame and point
+    queries: np.ndarray
 
 
 def propagate(
@@ -48,32 +55,19 @@ def propagate(
             f"Point {n} in frame {t} (x={keyframes[t, n, 0]:g}, y={keyframes[t, n, 1]:g}) is not in the "
             f"frames, which are {size[1]} wide and {size[0]} high."
         )
-    return propagate_in_windows(
-        lambda numbers, queries: tracker.track(frames[numbers], queries),
-        keyframes,
-        hidden,
-        size,
-        min(_WINDOW_FRAMES, declared_info(tracker).max_frames or _WINDOW_FRAMES),
-        tracker.info.tracks_backwards,
-    )
+    follower = Follower(tracker, frames, size, size, window_length(tracker, decoded_size(size)))
+    return through_keyframes(follower, keyframes, hidden)
 
 
-def propagate_in_windows(
-    track: WindowTracker, keyframes: np.ndarray, hidden: np.ndarray, size: Size, length: int, both_ways: bool
-) -> Tracks:
-    """The same from calls on at most `length` frames. With `both_ways`, `track` answers before a query."""
+def through_keyframes(follower: Follower, keyframes: np.ndarray, hidden: np.ndarray) -> Tracks:
+    """The same for frames that need not be in memory, and keyframes that have been checked."""
+    keyframes, size = np.asarray(keyframes, np.float32), follower.size
     known = np.isfinite(keyframes).all(-1)
     seen = known & ~hidden
     certain = (seen | hidden).astype(np.float32)
     result = Tracks(np.nan_to_num(keyframes, copy=True), seen * certain, certain, seen.copy(), known.copy())
-    for stretches in _calls(list(_stretches(seen))):
-        start, end = min(each.start for each in stretches), max(each.end for each in stretches)
-        keys = sorted({(t, each.point) for each in stretches for t in each.keys})
-        times, points = np.array(keys).T
-        xy = keyframes[times, points].clip(-0.5, np.array(size[::-1]) - 0.5)
-        queries = np.column_stack([times - start, xy]).astype(np.float32)
-        tracks = _tracked(track, np.arange(start, end + 1), queries, size, length, both_ways)
-        columns = {key: column for column, key in enumerate(keys)}
+    for stretches, span, columns, queries in _calls(keyframes, hidden, size):
+        start, tracks = span.start, follower.tracks(span, queries, both_ways=True)
         for each in stretches:
             rows = np.s_[each.start - start : each.end - start + 1]
             sides = [
@@ -89,10 +83,19 @@ def propagate_in_windows(
     return result
 
 
-def frames_to_track(keyframes: np.ndarray, hidden: np.ndarray) -> int:
-    """How many frames `propagate_in_windows` asks for, at the least."""
-    calls = _calls(list(_stretches(np.isfinite(keyframes).all(-1) & ~hidden)))
-    return sum(max(each.end for each in call) - min(each.start for each in call) + 1 for call in calls)
+def frames_to_track(follower: Follower, keyframes: np.ndarray, hidden: np.ndarray) -> int:
+    """The work of `through_keyframes`, as the follower counts it."""
+    return sum(follower.cost(call.span, call.queries) for call in _calls(keyframes, hidden, follower.size))
+
+
+def _calls(keyframes: np.ndarray, hidden: np.ndarray, size: Size) -> Iterator[Call]:
+    for stretches in _grouped(_stretches(np.isfinite(keyframes).all(-1) & ~hidden)):
+        span = range(min(each.start for each in stretches), max(each.end for each in stretches) + 1)
+        keys = sorted({(t, each.point) for each in stretches for t in each.keys})
+        times, points = np.array(keys).T
+        xy = keyframes[times, points].clip(-0.5, np.array(size[::-1]) - 0.5)
+        queries = np.column_stack([times - span.start, xy]).astype(np.float32)
+        yield Call(stretches, span, {key: column for column, key in enumerate(keys)}, queries)
 
 
 def _stretches(seen: np.ndarray) -> Iterator[Stretch]:
@@ -109,7 +112,7 @@ def _stretches(seen: np.ndarray) -> Iterator[Stretch]:
             yield Stretch(keys[-1], last, point, (keys[-1],))
 
 
-def _calls(stretches: list[Stretch]) -> list[list[Stretch]]:
+def _grouped(stretches: Iterator[Stretch]) -> list[list[Stretch]]:
     """Stretches of like length and place share a call, so points marked on different frames cost little."""
     by_length = defaultdict(list)
     for each in sorted(stretches):
@@ -126,20 +129,6 @@ def _calls(stretches: list[Stretch]) -> list[list[Stretch]]:
                 calls.append([each])
                 longest = span
     return sorted(calls)
-
-
-def _tracked(
-    track: WindowTracker, numbers: np.ndarray, queries: np.ndarray, size: Size, length: int, both_ways: bool
-) -> Tracks:
-    if len(numbers) > length:  # each direction has a sweep of its own
-        return track_in_windows(
-            lambda part, own: track(numbers[part], own), len(numbers), size, queries, length
-        )
-    if both_ways:
-        return track(numbers, queries)
-    return track_both_ways(
-        lambda part, own: track(numbers[part], own.astype(np.float32)), queries, len(numbers) - 1
-    )
 
 
 def _pinned(tracks: Tracks, row: int, xy: np.ndarray) -> Tracks:
