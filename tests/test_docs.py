@@ -14,8 +14,8 @@ from pseudotrack.configs.recipe import Recipe
 from pseudotrack.configs.reference import reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def test_the_configuration_reference_is_the_schemas():
@@ -24,7 +24,7 @@ def test_the_configuration_reference_is_the_schemas():
 
 def test_the_readme_lists_every_page():
     assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(
-        re.findall(r"docs/[\w./-]+", PAGES[0].read_text())
+        re.findall(r"\]\(([\w./-]+)\)", PAGES[0].read_text())
     )
 
 
@@ -34,6 +34,13 @@ def test_links_and_paths_lead_somewhere(page):
     links = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
     paths = [ROOT / path for path in re.findall(r"\b(?:benchmarks|deploy|tests)/[\w/.]*\w", text)]
     assert [path for path in links + paths if not path.exists()] == []
+
+
+@pages
+def test_links_to_sections_name_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
 @pages
