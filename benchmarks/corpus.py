@@ -1,23 +1,27 @@
 """`track` on many videos against the tracker alone, and its memory, for more videos and for longer ones.
 
-python -m benchmarks.corpus [--tracker NAME] [VIDEOSxFRAMES ...]
+python -m benchmarks.corpus [--tracker NAME] [--grid N] [--video FILE] [VIDEOSxFRAMES ...]
 
-It counts CPU seconds, of every process, so other programs do not disturb it. On cores that are kept busy, the
-tracker's share of those is the job's share of the tracker's own throughput.
+One actor tracks on one thread. The tracker's own time is what its calls took, less the share of frames that
+it was shown twice. Two shares are given, both from the tracker's first call to the end of the job:
+
+- of the wall time, which is the job's throughput where decoding has a core to spare, as beside a GPU;
+- of the CPU time of all processes, which is the same where every core tracks.
 """
 
 import argparse
+import os
 import tempfile
-import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
 import psutil
 
-from pseudotrack import load_tracker
+from pseudotrack import load_tracker, read_video
 from pseudotrack.cluster import ray_session
 from pseudotrack.media.writing import write_video
 from pseudotrack.tracking.corpus import track_many
@@ -26,81 +30,99 @@ from pseudotrack.tracking.inputs import Points
 SIZE = 128, 160
 
 
-class Timed:
-    """A tracker that notes its own CPU time and the frames that it was shown."""
+def cpu_seconds(root):
+    """Of this process and of all that it started."""
+    seconds = 0
+    for process in [root, *root.children(recursive=True)]:
+        with suppress(psutil.Error):
+            seconds += sum(process.cpu_times()[:2])
+    return seconds
 
-    def __init__(self, tracker, log):
-        self.tracker, self.log = load_tracker(tracker), Path(log)
+
+class Timed:
+    """A tracker that notes when it worked, for how much CPU time, on how many frames, and its memory."""
+
+    def __init__(self, tracker, log, driver):
+        self.tracker, self.log, self.driver = load_tracker(tracker), Path(log), driver
         self.info = self.tracker.info
+        cv2.setNumThreads(1)  # a thread's clock would miss the others' work
+        if hasattr(self.tracker, "network"):
+            import torch
+
+            torch.set_num_threads(1)
 
     def track(self, frames, queries):
-        started = time.thread_time()
-        tracks = self.tracker.track(frames, queries)
+        with self._timed(len(frames)):
+            return self.tracker.track(frames, queries)
+
+    def stream(self, frames, queries):
+        arrived = []  # so that waiting for frames is not the tracker's time
+        pieces = self.tracker.stream(iter(arrived.pop, None), queries)
+        for frame in frames:
+            arrived.append(frame)
+            with self._timed(1):
+                piece = next(pieces)
+            yield piece
+
+    @contextmanager
+    def _timed(self, frames):
+        before = 0 if self.log.exists() else cpu_seconds(psutil.Process(self.driver))
+        began, used = time.time(), time.thread_time()
+        yield
+        row = began, time.time() - began, time.thread_time() - used, frames, before
         with self.log.open("a") as file:
-            print(time.thread_time() - started, len(frames), file=file)
-        return tracks
+            print(*row, psutil.Process().memory_info().rss / 1e6, file=file)
 
 
-def write_videos(folder, videos, frames):
-    """A texture that sways, so that the points stay in the picture."""
+def write_videos(folder, videos, frames, footage=None):
+    """The footage played to and fro, or a texture that sways. So the points stay in the picture."""
     for number in range(videos):
-        noise = np.random.default_rng(number).integers(0, 256, (SIZE[0] // 4, SIZE[1] // 4 + 2, 3), np.uint8)
-        texture = cv2.resize(noise, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
-        shifts = (abs(t % 8 - 4) for t in range(frames))
-        write_video(folder / f"{number}.mp4", (texture[:, shift : shift + SIZE[1]] for shift in shifts), 30)
+        if footage is None:
+            noise = np.random.default_rng(number).integers(
+                0, 256, (SIZE[0] // 4, SIZE[1] // 4 + 2, 3), np.uint8
+            )
+            texture = cv2.resize(noise, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+            shots = [texture[:, shift : shift + SIZE[1]] for shift in range(5)]
+        else:
+            shots = np.roll(footage, number, axis=2)  # copies would be left out
+        last = len(shots) - 1
+        write_video(folder / f"{number}.mp4", (shots[abs(t % (2 * last) - last)] for t in range(frames)), 30)
 
 
-def usage(seconds, megabytes):
-    """Note each process's CPU seconds so far, and the largest memory of the teacher actor."""
-    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        with suppress(psutil.Error):
-            is_worker = process.name().startswith("ray::") and "Agent" not in "".join(process.cmdline())
-            seconds[process.pid, is_worker] = sum(process.cpu_times()[:2])
-            if "TeacherActor" in "".join(process.cmdline()):
-                megabytes.append(process.memory_info().rss / 1e6)
+def measure(tracker, points, videos, frames, footage):
+    import ray
 
+    def kill(actor, ray_kill=ray.kill):
+        """The job ends by killing its actor, whose time can then no longer be read."""
+        after.append(cpu_seconds(psutil.Process()))
+        ray_kill(actor)
 
-def measure(tracker, videos, frames):
-    with tempfile.TemporaryDirectory() as folder:
-        folder, before, after, memory, ended = Path(folder), {}, {}, [], threading.Event()
-        write_videos(folder / "videos", videos, frames)
-        log, watching = folder / "log", [0.0]
-
-        def watch():
-            while not ended.wait(0.5):
-                usage(after if log.exists() else before, memory)  # start-up is over with the first window
-            watching[0] = time.thread_time()
-
-        (watcher := threading.Thread(target=watch)).start()
-        options, settings = {"tracker": tracker, "log": str(log)}, ["cluster.actors=1"]
-        track_many(
-            folder / "videos",
-            folder / "out",
-            "benchmarks.corpus:Timed",
-            options,
-            Points(),
-            overrides=settings,
-        )
-        ended.set()
-        watcher.join()
-        calls = np.loadtxt(log, ndmin=2)
-    # The first window is counted with the start-up, on both sides.
-    own = calls[1:, 0].sum() * videos * frames / calls[:, 1].sum()
-    spent = {process: total - before.get(process, total) for process, total in after.items()}
-    workers = sum(seconds for (_, is_worker), seconds in spent.items() if is_worker)
-    return own, own / workers, own / (sum(spent.values()) - watching[0]), max(memory)
+    with tempfile.TemporaryDirectory() as scratch, mock.patch("ray.kill", kill):
+        folder, after = Path(scratch), []
+        write_videos(folder / "videos", videos, frames, footage)
+        options = {"tracker": tracker, "log": str(folder / "log"), "driver": os.getpid()}
+        name, settings, started = "benchmarks.corpus:Timed", ["cluster.actors=1"], time.time()
+        track_many(folder / "videos", folder / "out", name, options, points, overrides=settings)
+        finished = time.time()
+        began, wall, cpu, shown, before, megabytes = np.loadtxt(folder / "log", ndmin=2).T
+    useful = videos * frames / shown.sum()
+    of_wall, of_cpu = wall.sum() / (finished - began[0]), cpu.sum() / (after[0] - before[0])
+    return shown.sum() / cpu.sum(), useful * of_wall, useful * of_cpu, began[0] - started, megabytes.max()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tracker", default="lucas_kanade")
+    parser.add_argument("--grid", type=int, default=Points.grid)
+    parser.add_argument("--video", help="Footage to use in place of a small generated texture.")
     parser.add_argument("cases", nargs="*", default=["10x100", "100x100", "1x1000", "1x10000"])
     given = parser.parse_args()
-    print(f"{'videos x frames':18}{'tracker, s':>12}{'of the actors':>15}{'of all':>8}{'actor, MB':>11}")
+    footage = read_video(given.video, stop=100) if given.video else None
+    print("videos x frames  tracker, frames/s  of wall  of CPU  start-up, s  actor, MB")
     with ray_session(None):
         for case in given.cases:
-            own, of_workers, of_all, memory = measure(given.tracker, *map(int, case.split("x")))
-            print(f"{case:18}{own:12.1f}{of_workers:15.2f}{of_all:8.2f}{memory:11.0f}", flush=True)
+            figures = measure(given.tracker, Points(grid=given.grid), *map(int, case.split("x")), footage)
+            print("{:15}{:19.1f}{:9.2f}{:8.2f}{:13.1f}{:11.0f}".format(case, *figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from pseudotrack.progress import progress
 from pseudotrack.storage import Url, redact
 from pseudotrack.teachers import reverse
 from pseudotrack.teachers.follower import Follower, decoded_size, window_length
-from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.protocol import Tracker, declared_info
 from pseudotrack.tracks import Tracks, rescale
 
 _RIGHT_WITHIN = 4  # pixels at the scoring size
@@ -140,7 +140,9 @@ def _tracking(
             numbered = NumberedFrames(whole.sliced(frames.start, frames.start + len(span)), size, keep=0)
             if len(numbered) < len(span):
                 raise BadVideo("damaged: its last annotated frames cannot be decoded")
-            follower = Follower(tracker, numbered, whole.size, size, window_length(tracker, size))
+            follower = Follower(
+                tracker, numbered, whole.size, size, window_length(declared_info(tracker), size)
+            )
             yield track
     except BadVideo as error:
         raise BadVideo(f"{redact(frames.url)}: {error}") from None

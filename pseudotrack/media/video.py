@@ -134,6 +134,13 @@ class Video:
             lost += self.origin
             say(f"{self._name} is cut off or damaged at {lost:.2f} s. Only the part before that is used.")
 
+    def sound_times(self) -> np.ndarray:
+        """The times of the `sound_frames`. They are decoded for that only if the packets cannot tell."""
+        times = np.fromiter(self._reader.times_from_number(0), float)
+        if len(times) and [bool(frame) for _, frame in self.decode(times[-1])] == [True]:
+            return times
+        return np.array([seconds for seconds, _ in self.sound_frames()])
+
     def frame_times(self) -> np.ndarray:
         """The time of every frame. This reads the whole file, though it decodes nothing."""
         return self._reader.frame_times()

@@ -12,9 +12,8 @@ from pseudotrack.geometry import Geometry
 from pseudotrack.teachers import reverse
 from pseudotrack.teachers.images import size_within
 from pseudotrack.teachers.lifting import track_with_geometry
-from pseudotrack.teachers.protocol import declared_info
 from pseudotrack.teachers.windows import track_in_windows
-from pseudotrack.tracks import Size, Tracks, rescale
+from pseudotrack.tracks import Size, TrackerInfo, Tracks, rescale
 
 _DECODED_PIXELS = 720 * 1280  # more than any built-in tracker looks at unless it is told to
 _WINDOW_BYTES = 200_000_000
@@ -55,9 +54,9 @@ def decoded_size(size: Size, resolution: Any = None) -> Size:
     return size if math.prod(size) <= pixels else size_within(size, pixels)
 
 
-def window_length(tracker: Any, size: Size) -> int:
+def window_length(info: TrackerInfo, size: Size) -> int:
     length = int(np.clip(_WINDOW_BYTES // (3 * size[0] * size[1]), *_WINDOW_FRAMES))
-    return min(length, declared_info(tracker).max_frames or length)
+    return min(length, info.max_frames or length)
 
 
 @dataclass

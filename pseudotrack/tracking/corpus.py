@@ -34,8 +34,7 @@ from pseudotrack.pipeline.versions import UNSEEN, Snapshot
 from pseudotrack.progress import timing
 from pseudotrack.teachers.follower import Entries
 from pseudotrack.teachers.pool import CheckedTeacher
-from pseudotrack.teachers.protocol import declared_info
-from pseudotrack.tracking.corpus_video import FIRST_TRACKED, CorpusVideo, Opened, open_for_tracking
+from pseudotrack.tracking.corpus_video import FIRST_TRACKED, CorpusVideo, Opened
 from pseudotrack.tracking.inputs import Points
 from pseudotrack.tracking.query_files import marks_of_named_videos
 
@@ -132,10 +131,8 @@ class Tracking(Task):
         return bool(outdated)
 
     def process(self, source: Source, read: Reader, teachers: Teachers) -> UnitContent:
-        ((name, tracker),) = teachers.trackers.items()
-        in_3d, seconds = declared_info(tracker).needs_geometry, dict[str, float]()
-        opened = read(open_for_tracking, source, self.recipe, self.points, self.part, in_3d)
-        video, spool = CorpusVideo(source, opened, self.recipe, self.points, read, teachers), _Spool()
+        video = CorpusVideo(source, self.recipe, self.points, self.part, read, teachers)
+        (name,), opened, spool, seconds = teachers.trackers, video.opened, _Spool(), dict[str, float]()
         for entries in video.entries(self.reseed):
             with timing(seconds, "encode"):
                 spool.add(entries)

@@ -24,11 +24,12 @@ from pseudotrack.pipeline.task import Reader
 from pseudotrack.teachers.follower import Entries, Follower, decoded_size, window_length
 from pseudotrack.teachers.images import grey
 from pseudotrack.teachers.keyframes.propagation import through_keyframes
+from pseudotrack.teachers.protocol import declared_info
 from pseudotrack.teachers.windows import both_sweeps
-from pseudotrack.tracking.fetching import FetchedFrames, frame_times, kept_open
+from pseudotrack.tracking.fetching import FetchedFrames, kept_open, times_and_frames
 from pseudotrack.tracking.inputs import Points, grid_points, on_the_frame
 from pseudotrack.tracking.query_files import first_queries, read_queries, within
-from pseudotrack.tracks import Size, Tracks, inside, rescale
+from pseudotrack.tracks import Size, TrackerInfo, Tracks, inside, rescale
 
 FIRST_TRACKED = -1  # stands for that frame in marks that are read before their video is opened
 _MAX_CROWDING = 2  # times the first number of points, beyond which none are seeded
@@ -41,6 +42,8 @@ class Opened:
     identity: Identity
     version: str | None
     size: Size
+    decoded: Size
+    length: int  # of a window
     start: int  # the number of the first frame to track
     times: np.ndarray  # of those frames, from the start of the episode or video
     mask: np.ndarray | None
@@ -48,11 +51,17 @@ class Opened:
     first_depth: int | None  # the first frame's place in the geometry, for a tracker that needs that
 
 
-def open_for_tracking(source: Source, recipe: Recipe, points: Points, part: slice, in_3d: bool) -> Opened:
+def open_for_tracking(
+    source: Source, recipe: Recipe, points: Points, part: slice, info: TrackerInfo
+) -> tuple[Opened, np.ndarray]:
+    """And its frames, if they fit in a window."""
     with unchanged(source) as snapshot, kept_open(source, recipe.clips) as whole:
         start, stop = whole.frame_range(part.start, part.stop)
-        video = whole.sliced(start, stop)
-        times, marks, first_depth = frame_times(video) + (video.origin - whole.origin), source.marks, None
+        video, marks, first_depth = whole.sliced(start, stop), source.marks, None
+        decoded = decoded_size(video.size, recipe.teachers.parsed_pool()[0].options.get("resolution"))
+        length = window_length(info, decoded)
+        times, frames = times_and_frames(video, decoded, length)
+        times += video.origin - whole.origin
         if points.frame is not None and not start <= points.frame < start + len(times):
             raise BadVideo(f"too short: there is no frame {points.frame} among those to track")
         mask = read_mask(url, video.size) if (url := source.mask or recipe.queries.mask) else None
@@ -66,14 +75,17 @@ def open_for_tracking(source: Source, recipe: Recipe, points: Points, part: slic
         except UsageError as error:
             raise BadVideo(f"bad queries: {error}") from None
         try:
-            if in_3d:
+            if info.needs_geometry:
                 with GeometryFile(str(source.geometry), recipe.geometry.depth_scale) as depth:
                     count = len(whole.frame_times())
                     first_depth = start + first_geometry_frame(depth, whole, count, bool(source.span))
         except UsageError as error:
             raise BadVideo(f"bad geometry: {error}") from None
         identity, version = identify(source, snapshot, recipe.clips), version_now(source, snapshot)
-        return Opened(identity, version, video.size, start, times, mask, marks, first_depth)
+        opened = Opened(
+            identity, version, video.size, decoded, length, start, times, mask, marks, first_depth
+        )
+        return opened, frames
 
 
 class CorpusVideo(Follower):
@@ -82,21 +94,22 @@ class CorpusVideo(Follower):
     frames: FetchedFrames
 
     def __init__(
-        self, source: Source, opened: Opened, recipe: Recipe, points: Points, read: Reader, teachers: Teachers
+        self, source: Source, recipe: Recipe, points: Points, part: slice, read: Reader, teachers: Teachers
     ) -> None:
         ((self._name, tracker),) = teachers.trackers.items()
-        decoded = decoded_size(opened.size, recipe.teachers.parsed_pool()[0].options.get("resolution"))
-        frames = FetchedFrames(read, source, recipe.clips, opened.times, decoded)
-        super().__init__(tracker, frames, opened.size, decoded, window_length(tracker, decoded))
+        opened, first_frames = read(open_for_tracking, source, recipe, points, part, declared_info(tracker))
+        decoded = opened.decoded
+        frames = FetchedFrames(read, source, recipe.clips, opened.times, decoded, first_frames)
+        super().__init__(tracker, frames, opened.size, decoded, opened.length)
         if (first := opened.first_depth) is not None:
             self.geometry = lambda numbers: read(_read_geometry, source, recipe, first + numbers, decoded)
-        self._opened, self._points, self._teachers = opened, points, teachers
+        self.opened, self._points, self._teachers = opened, points, teachers
         self._first = 0 if points.frame is None else points.frame - opened.start
         self.tracker_seconds = 0.0
 
     def entries(self, reseed: int | None) -> Iterator[Entries]:
         """Their frames count from the first that is tracked."""
-        marks, span = self._opened.marks, range(len(self.frames))
+        marks, span = self.opened.marks, range(len(self.frames))
         with closing(self.frames):
             if marks and len(marks.frame) > len(marks.names):
                 keyframes, visible, labelled = marks.dense(0, len(span))
@@ -113,11 +126,11 @@ class CorpusVideo(Follower):
                 yield from self._swept(queries, reseed)
 
     def _first_queries(self) -> np.ndarray:
-        if marks := self._opened.marks:
+        if marks := self.opened.marks:
             return on_the_frame(first_queries(marks), self.size)
         xy = self._candidates(self._first)[: self._points.sift]
         if not len(xy):
-            reason = f"too few queries: none in frame {self._opened.start + self._first}, or none in the mask"
+            reason = f"too few queries: none in frame {self.opened.start + self._first}, or none in the mask"
             raise VideoFailed(reason, suspect=False)
         return np.column_stack([np.full(len(xy), self._first), xy]).astype(np.float32)
 
@@ -126,7 +139,7 @@ class CorpusVideo(Follower):
             xy = rescale(sift_points(grey(self.frames.peek(frame), self.decoded)), self.decoded, self.size)
         else:
             xy = grid_points((self._points.grid, self._points.grid), self.size)
-        return xy[_allowed(xy, self._opened.mask)]
+        return xy[_allowed(xy, self.opened.mask)]
 
     def _swept(self, queries: np.ndarray, reseed: int | None) -> Iterator[Entries]:
         """Without reseeding, a point that is given up keeps a row in every frame. With it, its track ends."""

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from itertools import islice
 
 import numpy as np
@@ -35,12 +35,14 @@ def kept_open(source: Source, clips: ClipSettings) -> Iterator[Video]:
                 _kept_open.pop(next(iter(_kept_open)))[0].close()
 
 
-def frame_times(video: Video) -> np.ndarray:
-    """From the packets, unless the file's end cannot be decoded. Then only decoding tells how far it goes."""
-    times = video.frame_times()
-    if len(times) and [bool(frame) for _, frame in video.decode(times[-1])] == [True]:
-        return times
-    return np.array([seconds for seconds, _ in video.sound_frames()])
+def times_and_frames(video: Video, size: Size, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Its frames' times, and the frames if there are `most` at most: counting would decode many of them."""
+    if video.duration * video.fps < most + 1:
+        decoded = list(islice(video.frames(size), most + 1))
+        if 0 < len(decoded) <= most:
+            times, frames = zip(*decoded, strict=True)
+            return np.array(times), np.stack(frames)
+    return video.sound_times(), np.empty((0, *size, 3), np.uint8)
 
 
 def decode(source: Source, clips: ClipSettings, times: np.ndarray, size: Size) -> np.ndarray:
@@ -65,9 +67,10 @@ class FetchedFrames:
     clips: ClipSettings
     times: np.ndarray
     size: Size
+    first_frames: InitVar[np.ndarray]  # those that are decoded already
 
-    def __post_init__(self) -> None:
-        self._held: dict[int, np.ndarray] = {}
+    def __post_init__(self, first_frames: np.ndarray) -> None:
+        self._held = dict(enumerate(first_frames))
         self._ahead: tuple[range, Future] | None = None
         self._thread = ThreadPoolExecutor(1)
 

@@ -18,6 +18,7 @@ from pseudotrack.teachers.follower import Follower, decoded_size, window_length
 from pseudotrack.teachers.keyframes.propagation import frames_to_track, through_keyframes
 from pseudotrack.teachers.keyframes.suggestions import frames_to_mark
 from pseudotrack.teachers.lifting import lift
+from pseudotrack.teachers.protocol import declared_info
 from pseudotrack.teachers.registry import load_tracker
 from pseudotrack.tracking.inputs import Points, checked_queries, opened
 from pseudotrack.tracking.outputs import (
@@ -65,7 +66,7 @@ def track_video(
             checked_output(out, [marks.file.url])  # which may have been found in a folder
         model = load_tracker(tracker, **options)
         size = decoded_size(video.size, options.get("resolution"))
-        length = window_length(model, size)
+        length = window_length(declared_info(model), size)
         frames = NumberedFrames(video, size, keep=length)
         if depth is not None:
             depth.check_fits(len(frames if video is whole else whole.frame_times()), video.size)

@@ -12,7 +12,7 @@ from pseudotrack.errors import UsageError
 from pseudotrack.teachers.base import checked_inputs
 from pseudotrack.teachers.follower import Follower, decoded_size, window_length
 from pseudotrack.teachers.keyframes.joining import joined
-from pseudotrack.teachers.protocol import Tracker
+from pseudotrack.teachers.protocol import Tracker, declared_info
 from pseudotrack.tracks import Size, Tracks, inside
 
 _MAX_SPARE = 1.5  # a call covers at most this many times the frames of the longest stretch in it
@@ -55,7 +55,9 @@ def propagate(
             f"Point {n} in frame {t} (x={keyframes[t, n, 0]:g}, y={keyframes[t, n, 1]:g}) is not in the "
             f"frames, which are {size[1]} wide and {size[0]} high."
         )
-    follower = Follower(tracker, frames, size, size, window_length(tracker, decoded_size(size)))
+    follower = Follower(
+        tracker, frames, size, size, window_length(declared_info(tracker), decoded_size(size))
+    )
     return through_keyframes(follower, keyframes, hidden)
 
 
