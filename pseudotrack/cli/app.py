@@ -26,7 +26,7 @@ COMMANDS = (
 )
 
 app = typer.Typer(
-    help="Adapt point trackers to your own footage, with no annotation.",
+    help="Fine-tune a point tracker on your own videos, without annotation. Start with `run`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -8,14 +8,16 @@ from pseudotrack.cli.common import ConfigOption, JsonOption, SetOption, show
 def check(
     videos: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[VIDEOS...]", help="Also cut clips from the first of these."),
+        typer.Argument(metavar="VIDEOS", help="Also test cutting clips from the first of these videos."),
     ] = None,
-    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also try to write there.")] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Also test writing to this folder.")
+    ] = None,
     config: ConfigOption = "builtin",
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Try a recipe's teachers and student on this hardware."""
+    """Test that a recipe's teachers and student run on this hardware."""
     from pseudotrack.checking import run
     from pseudotrack.configs.loading import load_recipe
 

@@ -11,16 +11,24 @@ from pseudotrack.storage import redact
 
 VideosArgument = Annotated[
     list[str],
-    typer.Argument(metavar="VIDEOS...", help="Folders, globs, files, or lists (txt, CSV, Parquet)."),
+    typer.Argument(
+        metavar="VIDEOS", help="Video files, folders, globs, or lists of videos (txt, CSV, Parquet)."
+    ),
 ]
 DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's folder or URL.")]
 ConfigOption = Annotated[
-    str, typer.Option("--config", metavar="NAME|FILE", help="A recipe: builtin, full, paper or a YAML file.")
+    str,
+    typer.Option(
+        "--config", metavar="NAME|FILE", help="The recipe: builtin, small, open, full, paper, or a YAML file."
+    ),
 ]
 SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change one setting, such as student.steps=500. Repeatable."
+    ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else on stdout.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
 def tracker_options(trackers: list[str], weights: list[str], options: list[str]) -> dict[str, dict[str, Any]]:
@@ -34,14 +42,14 @@ def tracker_options(trackers: list[str], weights: list[str], options: list[str])
         value = text if key == "weights" else parse_value(key, text)
         if value in (None, "") or not key.isidentifier() or key == "name":
             raise UsageError(
-                f"--option takes KEY=VALUE, or TRACKER:KEY=VALUE for one of those given, not {entry!r}."
+                f"--option takes KEY=VALUE, or TRACKER:KEY=VALUE for one named tracker, not {entry!r}."
             )
         for name in [owner] if owner else trackers:
             chosen[name][key] = value
     for entry in weights:
         owner = next((name for name in trackers if entry.startswith(f"{name}=")), "")
         if not owner and len(trackers) > 1:
-            raise UsageError("With several trackers, say whose the weights are: --weights TRACKER=FILE.")
+            raise UsageError("With several trackers, name the one to load: --weights TRACKER=FILE.")
         chosen[owner or trackers[0]]["weights"] = entry.removeprefix(f"{owner}=")
     return chosen
 

@@ -12,35 +12,37 @@ from pseudotrack.storage import redact
 def evaluate(
     trackers: Annotated[
         list[str],
-        typer.Argument(metavar="TRACKER...", help="Names or trained students. The first is the baseline."),
+        typer.Argument(
+            metavar="TRACKER", help="Tracker names or trained students. The first is the baseline."
+        ),
     ],
     data: Annotated[
         str,
         typer.Option(
             metavar="PATH",
-            help="A folder, glob or file: videos with an .npz or .csv each, DeepLabCut's or SLEAP's labels, "
-            "or TAP-Vid pickles.",
+            help="The annotations, as a folder, glob or file: videos with a .csv or .npz next to each, "
+            "DeepLabCut or SLEAP files, or TAP-Vid pickles.",
         ),
     ],
     mode: Annotated[
         Literal["first", "strided"],
-        typer.Option(help="Query each track where it first shows, or on every fifth frame."),
+        typer.Option(help="Query each track where it is first visible, or in every fifth frame."),
     ] = "first",
     one_at_a_time: Annotated[
-        bool, typer.Option("--one-at-a-time", help="Track each point alone, not all of a video's jointly.")
+        bool, typer.Option("--one-at-a-time", help="Track each point separately. This is much slower.")
     ] = False,
     weights: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TRACKER=]FILE", help="A checkpoint. With several trackers, say whose it is."),
+        typer.Option(metavar="[TRACKER=]FILE", help="Weights to load. With several trackers, name the one."),
     ] = None,
     option: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[TRACKER:]KEY=VALUE", help="An option of one tracker or of all, such as iterations=6."
+            metavar="[TRACKER:]KEY=VALUE", help="A tracker option, such as iterations=6. Repeatable."
         ),
     ] = None,
     first_frame: Annotated[
-        int, typer.Option(min=0, max=1, help="The number that your CSV files give to a video's first frame.")
+        int, typer.Option(min=0, max=1, help="Whether your CSV files count frames from 0 or from 1.")
     ] = 0,
     scaling: Annotated[
         Literal["median", "per_trajectory", "none"],
@@ -48,7 +50,7 @@ def evaluate(
     ] = "median",
     as_json: JsonOption = False,
 ) -> None:
-    """Score trackers on annotated video with the TAP-Vid metrics."""
+    """Score and compare trackers on annotated videos."""
     from pseudotrack.evaluation import scoring, tapvid3d
     from pseudotrack.evaluation.readers import read_benchmark
     from pseudotrack.evaluation.summary import summary
@@ -58,7 +60,7 @@ def evaluate(
     clips_3d = tapvid3d.find_clips(data)
     if clips_3d and (mode != "first" or one_at_a_time):
         raise UsageError(
-            "TAPVid-3D has queries of its own, tracked jointly: drop --mode and --one-at-a-time."
+            "TAPVid-3D has its own queries, tracked together. Remove --mode and --one-at-a-time."
         )
     benchmark = None if clips_3d else read_benchmark(data, first_frame)
     loaded = {}

@@ -13,11 +13,11 @@ def label(
     overrides: SetOption = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try skipped videos again.")] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only estimate clips, storage and time.")
+        bool, typer.Option("--dry-run", help="Estimate the clips, size and time. Write nothing.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Label videos with frozen teachers. The same call resumes."""
+    """Label videos with the teachers. Run it again to resume."""
     from pseudotrack.configs.loading import load_recipe
     from pseudotrack.pipeline import job
 

@@ -11,6 +11,6 @@ def pretrain(
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a tracker from scratch on synthetic scenes or Kubric."""
+    """Train a tracker from scratch on generated scenes or Kubric."""
     recipe = pseudotrack.load_recipe(config, overrides or ())
     show_training(pseudotrack.pretrain(out, recipe), as_json)

@@ -9,12 +9,17 @@ from pseudotrack.cli.train import describe_training
 
 def run(
     videos: VideosArgument,
-    out: Annotated[str, typer.Option(metavar="DIR", help="Gets dataset/, student/ and report.html.")],
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder for dataset/, student/ and report.html.")
+    ],
     config: ConfigOption = "builtin",
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Label, fine-tune, evaluate and report. The same call resumes."""
+    """Label videos, train a student and write a report.
+
+    Run it again to resume, or after you add videos.
+    """
     from pseudotrack.configs.loading import load_recipe
 
     recipe = load_recipe(config, overrides or ())

@@ -3,7 +3,7 @@ from pseudotrack.cli.summaries import dataset_summary
 
 
 def status(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
-    """Say how far a dataset has come, and what was skipped."""
+    """Show a job's progress and the videos that it skipped."""
     from pseudotrack.pipeline.changes import status_with_changes
 
     result = status_with_changes(dataset)

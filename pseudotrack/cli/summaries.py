@@ -12,7 +12,7 @@ _REMEDIES = {
     "the driver": "raise shards.videos",
 }
 _TRACKING_REMEDIES = {
-    "teachers": "add GPUs or cores, or follow fewer points",
+    "teachers": "add GPUs or cores, or track fewer points",
     "upload": "write to a faster store",
 }
 
@@ -34,8 +34,8 @@ def dataset_summary(status: dict[str, Any]) -> str:
             "Clips dropped: " + ", ".join(f"{count:,} {why}" for why, count in status["drops"].items()) + "."
         )
     lines += _skipped(status["skipped"])
-    lines += _listed("changed since they were planned", status.get("changed", []))
-    lines += _listed("gone since they were planned", status.get("gone", []))
+    lines += _listed("changed since they were added", status.get("changed", []))
+    lines += _listed("missing since they were added", status.get("gone", []))
     if status["non_commercial"]:
         lines.append(f"These labels are for non-commercial use only ({', '.join(status['non_commercial'])}).")
     return "\n".join(lines)
@@ -44,7 +44,7 @@ def dataset_summary(status: dict[str, Any]) -> str:
 def estimate_summary(estimate: dict[str, Any]) -> str:
     clips, videos, shards = _amounts(estimate)
     headline = (
-        f"{videos} to label. Judging by {estimate['sampled']}: "
+        f"{videos} to label. Estimate from {estimate['sampled']} of them: "
         f"{clips} in {shards}, {_size(estimate['bytes'])}, "
         f"{_duration(estimate['seconds'])} with cluster.actors={estimate['actors']}. Nothing was written."
     )
@@ -56,7 +56,7 @@ def _balance(status: dict[str, Any]) -> list[str]:
     if seconds := status["seconds"]:
         least = _MIN_SHARE_SHOWN * sum(seconds.values())
         times = ", ".join(f"{stage} {_duration(spent)}" for stage, spent in seconds.items() if spent >= least)
-        lines.append(f"Work, summed over workers: {times}.")
+        lines.append(f"Time, summed over workers: {times}.")
     if bottleneck := status["bottleneck"]:
         busy = status["pace"].get("teachers", 0) / sum(status["pace"].values())
         remedy = (_REMEDIES | (_TRACKING_REMEDIES if status["task"] == "track" else {}))[bottleneck]

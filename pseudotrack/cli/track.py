@@ -17,64 +17,69 @@ def track(
         str,
         typer.Option(
             metavar="FILE|DIR",
-            help="For one video an .npz, .csv, .slp, .mp4 with trails, or .ply. For any number, a folder.",
+            help="For one video: an .mp4, .csv, .npz, .slp or .ply file. For any number: a folder.",
         ),
     ],
-    tracker: Annotated[str, typer.Option(metavar="NAME", help="A name, or a trained student.")] = "flow_warp",
-    weights: Annotated[str | None, typer.Option(metavar="FILE", help="The tracker's checkpoint.")] = None,
+    tracker: Annotated[
+        str, typer.Option(metavar="NAME", help="A tracker's name, or a trained student.")
+    ] = "flow_warp",
+    weights: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Weights to load for the tracker.")
+    ] = None,
     option: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A tracker's option, such as iterations=6.")
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A tracker option, such as iterations=6. Repeatable."),
     ] = None,
     grid: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Follow N x N points. The default is 20.")
+        int | None, typer.Option(metavar="N", min=1, help="Track a grid of N x N points. The default is 20.")
     ] = None,
-    sift: Annotated[int | None, typer.Option(metavar="N", min=1, help="Follow up to N SIFT points.")] = None,
+    sift: Annotated[int | None, typer.Option(metavar="N", min=1, help="Track up to N SIFT points.")] = None,
     queries: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Follow the points or keyframes of a CSV, NumPy, DeepLabCut or SLEAP file."
+            metavar="FILE", help="Track the points or keyframes in a CSV, NumPy, DeepLabCut or SLEAP file."
         ),
     ] = None,
     dense: Annotated[
         bool,
         typer.Option(
-            "--dense", help="Follow all points of all frames, or of --frame. Needs trackeverything."
+            "--dense", help="Track every point of all frames, or of --frame. Needs trackeverything."
         ),
     ] = False,
     frame: Annotated[
         int | None,
-        typer.Option(
-            metavar="T", min=0, help="Where points without a t start. By default in the first frame."
-        ),
+        typer.Option(metavar="T", min=0, help="The frame in which the points start. Default: the first."),
     ] = None,
     frames: Annotated[
         str | None, typer.Option(metavar="START:STOP", help="Track only these frames, as a Python slice.")
     ] = None,
     first_frame: Annotated[
-        int, typer.Option(min=0, max=1, help="The number that your CSV file gives to the first frame.")
+        int, typer.Option(min=0, max=1, help="Whether your CSV file counts frames from 0 or from 1.")
     ] = 0,
-    channel: Annotated[int, typer.Option(min=0, help="Which channel of a TIFF file is tracked.")] = 0,
+    channel: Annotated[int, typer.Option(min=0, help="The channel to read from a TIFF file.")] = 0,
     layout: Annotated[
-        Literal["dlc"] | None, typer.Option("--format", help="Write the .csv as DeepLabCut does.")
+        Literal["dlc"] | None, typer.Option("--format", help="Write the .csv in DeepLabCut's format.")
     ] = None,
-    trail: Annotated[int, typer.Option(metavar="FRAMES", min=0, help="Length of an overlay's trails.")] = 12,
+    trail: Annotated[
+        int, typer.Option(metavar="FRAMES", min=0, help="Length of the trails in an .mp4.")
+    ] = 12,
     geometry: Annotated[
         str | None, typer.Option(metavar="PATH", help="Depth and cameras, to track in 3D as well.")
     ] = None,
     depth_scale: Annotated[
-        float | None, typer.Option(help="What turns integer depth into the cameras' unit, such as 0.001.")
+        float | None, typer.Option(help="Factor for integer depth: 0.001 turns millimetres into metres.")
     ] = None,
     reseed: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="Into a folder: add points every N frames where there are none."
+            metavar="N", min=1, help="Every N frames, add points in empty areas. Needs a folder as --out."
         ),
     ] = None,
     overrides: SetOption = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try skipped videos again.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Follow points through one video or a whole corpus, and write their tracks or draw them."""
+    """Track points in one video or many, and save or draw them."""
     from pseudotrack.tracking.dense import track_densely
     from pseudotrack.tracking.inputs import Points, parse_frames
     from pseudotrack.tracking.sparse import track_video
@@ -82,7 +87,7 @@ def track(
     if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")
     if dense and (frames or layout or channel):
-        raise UsageError("--dense takes none of --frames, --format and --channel.")
+        raise UsageError("--dense cannot be used with --frames, --format or --channel.")
     options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
     points, part = Points(queries, sift, grid or Points.grid, frame, first_frame), parse_frames(frames)
     if out.endswith("/") or not suffix(redact(out)):
@@ -90,7 +95,7 @@ def track(
 
         if dense or layout or geometry or (reseed and queries):
             raise UsageError(
-                "--dense, --format and --geometry write one video's file, and --reseed takes no --queries."
+                "--dense, --format and --geometry need a file as --out. --reseed excludes --queries."
             )
         settings = [*(overrides or ()), *([f"geometry.depth_scale={depth_scale}"] if depth_scale else [])]
         result = track_many(
@@ -131,5 +136,5 @@ def track(
         )
     summary = "Tracked {points:,} points through {frames:,} frames: {out}".format_map(result)
     if result.get("frames_to_mark"):
-        summary += f"\nThe frames most worth marking next: {', '.join(map(str, result['frames_to_mark']))}"
+        summary += f"\nSuggested frames to mark next: {', '.join(map(str, result['frames_to_mark']))}"
     show(result, summary, as_json)

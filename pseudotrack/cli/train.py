@@ -8,7 +8,9 @@ import typer
 import pseudotrack
 from pseudotrack.cli.common import ConfigOption, JsonOption, SetOption, show
 
-RunOption = Annotated[str, typer.Option(metavar="RUN", help="The run's folder. The same call again resumes.")]
+RunOption = Annotated[
+    str, typer.Option(metavar="RUN", help="The folder for the student and its checkpoints.")
+]
 
 _REMEDIES = {
     "waiting for data": "raise loader_threads, and give each worker as many cores",
@@ -19,13 +21,13 @@ _REMEDIES = {
 
 
 def train(
-    datasets: Annotated[list[str], typer.Argument(metavar="DATASET...", help="What `label` wrote.")],
+    datasets: Annotated[list[str], typer.Argument(metavar="DATASET", help="Datasets made by `label`.")],
     out: RunOption,
     config: ConfigOption = "builtin",
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Fine-tune a student on labelled datasets."""
+    """Fine-tune a student on datasets. Run it again to resume."""
     recipe = pseudotrack.load_recipe(config, overrides or ())
     show_training(pseudotrack.train(datasets, out, recipe), as_json)
 
@@ -45,7 +47,11 @@ def _steps(summary: dict[str, Any]) -> str:
     losses = [point["loss"] for point in summary["loss_curve"] if point["loss"] is not None]
     tenth = max(1, len(losses) // 10)
     first, last = sum(losses[:tenth]) / tenth, sum(losses[-tenth:]) / tenth
-    skipped = f" {summary['skipped_steps']:,} had no finite gradient." if summary["skipped_steps"] else ""
+    skipped = (
+        f" {summary['skipped_steps']:,} were skipped because the gradient was not finite."
+        if summary["skipped_steps"]
+        else ""
+    )
     steps = f"{summary['steps']:,} steps on {summary['samples']:,} samples"
     return f"{steps}.{skipped} Loss {first:.3f} -> {last:.3f}."
 

@@ -4,7 +4,7 @@ from pseudotrack.cli.common import DatasetArgument, JsonOption, show
 
 
 def verify(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
-    """Check every shard against its record."""
+    """Check a dataset's files against their checksums."""
     from pseudotrack.dataset import integrity
 
     result = integrity.verify(dataset)
@@ -12,7 +12,7 @@ def verify(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
     lines.append(
         "Run the same `label` or `track` again to redo them."
         if lines
-        else f"All {result['shards']:,} shards are whole."
+        else f"All {result['shards']:,} shards are intact."
     )
     show(result, "\n".join(lines), as_json)
     raise typer.Exit(0 if result["ok"] else 1)

@@ -43,7 +43,7 @@ def check_destination(url: str, description: dict[str, Any] | None = None) -> di
     if description and (changes := differences(_settings(stored), _settings(description))):
         raise UsageError(
             f"{storage.redact(url)} was made with other settings ({'; '.join(changes)}). "
-            "Go back to those, or give a new folder."
+            "Restore those settings, or use a new folder."
         )
     return stored
 

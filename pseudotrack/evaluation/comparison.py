@@ -76,7 +76,7 @@ def has_interval(paired: Mapping[str, Any]) -> bool:
 def limits_of(change: Mapping[str, Any]) -> str | None:
     """A sentence for comparisons whose intervals are not over videos."""
     if any(change[figure].get("over") == "tracks" for figure in COMPARED if figure in change):
-        return f"With under {MIN_VIDEOS} videos, intervals are over tracks and speak only for these videos."
+        return f"With under {MIN_VIDEOS} videos, intervals are over tracks and apply only to these videos."
     return None
 
 

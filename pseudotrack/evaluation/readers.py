@@ -139,7 +139,7 @@ def _marks_of(files: list[AnnotationFile], taken: set[str]) -> list[Marks]:
         if own := [np.unique(marks.frame) for marks in marked if marks.by == by]:
             note = " They may be wrong." if by == "a model" else ""
             if by == "a person" and any((np.diff(frames) == 1).sum() >= _TOO_MANY_BY_HAND for frames in own):
-                note = " So many in a row are more likely a model's, saved as a person's."
+                note = " But so many consecutive frames were probably labelled by a model."
             where = f"{counted(sum(map(len, own)), 'frame')} of {counted(len(own), 'video')}"
             say(f"The labels on {where} are stored as {by}'s.{note}")
     return marked

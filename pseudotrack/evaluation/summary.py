@@ -7,13 +7,13 @@ from pseudotrack.evaluation.comparison import MIN_VIDEOS, limits_of
 
 # Each figure's title, and what it means.
 _FIGURES = {
-    "aj": ("AJ", "position and visibility together"),
-    "delta_avg": ("delta_avg", "visible points that are placed closely"),
-    "apd": ("APD", "visible points that are placed closely in 3D"),
-    "oa": ("OA", "points rightly called visible or hidden"),
-    "delta_occluded": ("occluded", "hidden points that are placed closely"),
-    "right": ("right", "of the points called visible, those that are visible and close"),
-    "kept": ("kept", "of the visible points, those called visible"),
+    "aj": ("AJ", "average Jaccard, which scores position and visibility together"),
+    "delta_avg": ("delta_avg", "position accuracy of visible points"),
+    "apd": ("APD", "3D position accuracy of visible points"),
+    "oa": ("OA", "occlusion accuracy, the points correctly called visible or hidden"),
+    "delta_occluded": ("occluded", "position accuracy of hidden points"),
+    "right": ("right", "precision, the points called visible that are visible and within 4 pixels"),
+    "kept": ("kept", "recall, the visible points that are called visible"),
 }
 
 
@@ -22,7 +22,7 @@ def summary(result: dict[str, Any]) -> str:
     if result["mode"] == "tapvid3d":
         heading = f"TAPVid-3D clips: {result['videos']}. Scaling: {result['scaling']}. AJ is 3D-AJ."
     else:
-        protocol = "all points jointly" if result["protocol"] == "joint" else "one point at a time"
+        protocol = "all points together" if result["protocol"] == "joint" else "one point at a time"
         heading = f"Videos: {result['videos']}. Queries: {result['mode']}, {protocol}."
         if by := sorted(set(result["labels_by"].values())):
             heading += f" Labels by {' and by '.join(by)}."
@@ -30,7 +30,9 @@ def summary(result: dict[str, Any]) -> str:
     shown = {figure for scores in result["trackers"].values() for figure in _columns(scores)}
     legend = "\n".join(f"{title}: {meaning}" for key, (title, meaning) in _FIGURES.items() if key in shown)
     differences = map(_differences, result["comparisons"])
-    return "\n\n".join([f"{heading} Figures in percent; higher is better.", *tables, legend, *differences])
+    return "\n\n".join(
+        [f"{heading} Scores are percentages; higher is better.", *tables, legend, *differences]
+    )
 
 
 def _columns(scores: dict[str, Any]) -> list[str]:
@@ -52,6 +54,6 @@ def _differences(comparison: dict[str, Any]) -> str:
         paired = comparison[figure]
         verdict = "{verdict} (95% interval {low:+z.1f} to {high:+z.1f})".format_map(paired)
         if math.isnan(paired["low"]):
-            verdict = f"too few to tell: that takes {MIN_VIDEOS} videos, or two tracks in each"
+            verdict = f"no interval: it needs {MIN_VIDEOS} videos, or two tracks in each video"
         lines.append(f"  {_FIGURES[figure][0]:<10}{paired['difference']:+z6.1f}  {verdict}")
     return "\n".join(filter(None, [*lines, limits_of(comparison)]))

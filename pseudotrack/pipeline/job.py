@@ -153,10 +153,10 @@ def _refusal(task: Task, teachers: list[CheckedTeacher], names: list[str], chang
     listed = "; ".join(f"{teachers[place].name}: {what}" for place, what in changes.items())
     by_release = all(teachers[place].is_bundled for place in changes)
     return (
-        f"{storage.redact(task.url)} was begun with other teachers ({listed})."
-        f"{' Another release of pseudotrack brought those.' if by_release else ''} "
-        "To keep what is there and go on with these, add --set teachers.accept_changes=true: they are then "
-        f"recorded as {', '.join(names[place] for place in changes)}. Or give a new folder."
+        f"{storage.redact(task.url)} was started with different teachers ({listed})."
+        f"{' They came with another release of pseudotrack.' if by_release else ''} "
+        "Use a new folder, or add --set teachers.accept_changes=true to keep the old labels and continue. "
+        f"The changed teachers are then recorded as {', '.join(names[place] for place in changes)}."
     )
 
 

@@ -19,14 +19,14 @@ _PATIENCE = 15  # seconds, after which huge clips or a slow store cost the page 
 # The evidence by which clips are ranked, the strongest first: column, sign that makes it a merit, name.
 _RANKINGS = (
     ("agreement", 1, "agreement between teachers"),
-    ("cycle_error", -1, "cycle error"),
+    ("cycle_error", -1, "round-trip error"),
     ("visible_share", 1, "share of visible points"),
 )
 _FACTS = {
-    "motion": "motion {:.1f} px a frame",
+    "motion": "motion {:.1f} px per frame",
     "visible_share": "{:.0%} visible",
     "agreement": "{:.0%} agreement",
-    "cycle_error": "cycle error {:.1f} px",
+    "cycle_error": "round-trip error {:.1f} px",
 }
 
 
@@ -47,12 +47,12 @@ def clip_section(dataset: Dataset) -> Element:
     teachers = (
         "Set teachers.per_clip to 2 or more to see teachers side by side."
         if alone
-        else "Teachers of the same clip stand side by side."
+        else "A clip's teachers are shown side by side."
     )
     return section(
         "clips",
         "Clips",
-        f"A sample of each clip's points, as stored. {teachers} Click a clip for full screen.",
+        f"Each clip shows a sample of its stored points. {teachers} Click a clip for full screen.",
         *parts,
     )
 
@@ -77,9 +77,9 @@ def _choose(dataset: Dataset) -> list[tuple[str, str, list[int]]]:
     others = np.delete(np.arange(len(dataset)), best + worst)
     random = rng.choice(others, min(_RANDOM, len(others)), replace=False).tolist()
     return [
-        ("A random sample", "Drawn evenly from the clips that are not shown below.", random),
-        ("The best", f"By {evidence}, among clips with a fair amount of motion.", best),
-        ("The worst", f"By {evidence}. If these are common, filter them out when training.", worst),
+        ("A random sample", "Chosen at random from the clips that are not shown below.", random),
+        ("The best", f"Ranked by {evidence}, among clips that have motion.", best),
+        ("The worst", f"Ranked by {evidence}. If many look like these, set student.filter.", worst),
     ]
 
 

@@ -35,7 +35,7 @@ def overview(status: Status) -> Element:
     }
     warnings = []
     if status["pending"]:
-        warnings.append(f"Labelling is not finished: {status['pending']:,} videos are still to do.")
+        warnings.append(f"Labelling is not finished: {status['pending']:,} videos are pending.")
     if status["non_commercial"]:
         warnings.append("These labels, and models trained on them, are for non-commercial use only.")
     tiles = (tag("div.card", tag("dt", name), tag("dd", value)) for name, value in figures.items())
@@ -44,14 +44,16 @@ def overview(status: Status) -> Element:
 
 def distributions(dataset: Dataset) -> Element:
     near = f"Percent of visible labels that another teacher puts within {AGREEMENT_PIXELS:g} px."
-    back = "Pixels by which tracking back from the far end misses the query."
+    back = "Distance from the query after tracking a point away and back (cycle_error)."
     charts = [
-        histogram("Motion", "Pixels that visible points move in a frame.", column(dataset, "motion"), False),
+        histogram(
+            "Motion", "Speed of the visible points, in pixels per frame.", column(dataset, "motion"), False
+        ),
         histogram("Visibility", "Percent of labels called visible.", column(dataset, "visible_share"), True),
         histogram("Agreement", near, column(dataset, "agreement"), True),
-        histogram("Cycle error", back, column(dataset, "cycle_error"), False),
+        histogram("Round-trip error", back, column(dataset, "cycle_error"), False),
     ]
-    note = "Clips by each figure of index.parquet. Agreement is not accuracy: teachers can err alike."
+    note = "Each chart counts clips. Agreement is not accuracy: teachers can make the same mistake."
     return section("distributions", "Distributions", note, tag("div.charts", *charts))
 
 
@@ -68,7 +70,7 @@ def teachers(dataset: Dataset) -> Element:
         for name, teacher in dataset.description["teachers"].items()
     ]
     header = ["Teacher", "Clips", "Licence", "Commercial use", "Hidden positions", "SHA-256 of weights"]
-    note = "Trackers made these labels, not people. The frames keep the licences of their videos."
+    note = "These labels were made by models. The frames keep the licences of their videos."
     return section("teachers", "Teachers and licences", note, table(header, rows, numeric=[1]))
 
 
@@ -96,7 +98,7 @@ def throughput(status: Status, dataset: Dataset) -> Element:
     frames = dict.fromkeys(status["seconds"], int(status["frames"]))
     for name in dataset.teachers:  # each sees only the clips that it was drawn for
         frames[f"track {name}"] = int(column(dataset, "frames")[_rows_of(dataset, name)].sum())
-    note = "Busy time summed over all workers, so a rate is that of one worker doing only that stage."
+    note = "Times are summed over all workers. A rate is the speed of one worker in that stage."
     return section("throughput", "Throughput", note, stage_table(status["seconds"], frames, "Frames"))
 
 
@@ -106,13 +108,13 @@ def stage_table(seconds: Mapping[str, float], done: Mapping[str, int], unit: str
         [quoted(stage), number(busy), number(done[stage] / busy if busy else None), share_bar(busy / total)]
         for stage, busy in sorted(seconds.items(), key=lambda item: -item[1])
     ]
-    return table(["Stage", "Seconds", f"{unit} a second", "Share of the time"], rows, numeric=[1, 2])
+    return table(["Stage", "Seconds", f"{unit} per second", "Share of the time"], rows, numeric=[1, 2])
 
 
 def recipe(dataset: Dataset) -> Element:
     text = yaml.safe_dump(public_form(dataset.description["recipe"]), sort_keys=False, allow_unicode=True)
     details = tag("details.card", tag("summary", "All settings"), tag("pre", text[:_MAX_RECIPE]))
-    return section("recipe", "Recipe", "As stored in dataset.json.", details)
+    return section("recipe", "Recipe", "The settings that made these labels.", details)
 
 
 def _rows_of(dataset: Dataset, teacher: str) -> np.ndarray:

@@ -34,7 +34,7 @@ def test_the_summary_has_a_row_per_video_and_says_when_they_are_too_few(cli, dat
         "evaluate", "lucas_kanade", "flow_warp", "--data", data / "slide_[01].*", "--mode", "strided"
     ).stdout
     assert text.count("slide_0") == 2 and "slide_2" not in text
-    assert "flow_warp minus lucas_kanade" in text and "only for these videos" in text
+    assert "flow_warp minus lucas_kanade" in text and "only to these videos" in text
 
 
 def test_an_option_reaches_the_tracker(cli, data):

@@ -56,6 +56,6 @@ def test_a_clear_gain_on_one_video_is_a_win_for_that_video():
     result = evaluate(trackers, [video])
     paired = result["comparisons"][0]["delta_avg"]
     assert (paired["verdict"], paired["videos"], paired["over"]) == ("better", 1, "tracks")
-    assert "speak only for these videos" in summary(result)
+    assert "apply only to these videos" in summary(result)
     one_track = replace(video, xy=video.xy[:, :1], visible=video.visible[:, :1])
-    assert "too few to tell" in summary(evaluate(trackers, [one_track]))
+    assert "no interval" in summary(evaluate(trackers, [one_track]))

@@ -85,7 +85,7 @@ def test_new_bundled_weights_matter_only_when_there_is_more_to_label():
     label("lucas_kanade")
     edit_description(lambda stored: stored["teachers"]["lucas_kanade"].update(weights_sha256="of a release"))
     assert label("lucas_kanade", add=False)["clips_added"] == 0
-    with pytest.raises(UsageError, match="Another release"):
+    with pytest.raises(UsageError, match="another release"):
         label("lucas_kanade")
     status = label("lucas_kanade", add=False, **{"teachers.accept_changes": True})
     assert (status["clips"], status["teachers"]) == (2, ["lucas_kanade", "lucas_kanade@2"])

@@ -52,5 +52,5 @@ class CircuitBreaker:
 
     def _stop(self, what: str) -> PseudotrackError:
         return PseudotrackError(
-            f"{what}, so the job stopped and blamed no video. The last: {self._reasons()[-1]}"
+            f"{what}, so the job stopped. No video is marked as bad. The last error: {self._reasons()[-1]}"
         )
