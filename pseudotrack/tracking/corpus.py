@@ -61,7 +61,7 @@ def track_many(
     """Track into `out/tracks/*.parquet`, or resume. With `own_files`, queries beside a video come first."""
     for override in overrides:
         if not override.strip().startswith(_SETTINGS):
-            raise UsageError(f"`track` has no use for --set {override}. It takes {', '.join(_SETTINGS)}.")
+            raise UsageError(f"`track` does not use --set {override}. It accepts {', '.join(_SETTINGS)}.")
     if points.file:
         points = replace(points, file=storage.absolute(points.file))
     others = {key: value for key, value in options.items() if key != "weights"}
