@@ -13,7 +13,7 @@ import torch
 
 from pseudotrack import storage
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.base import StudentNetwork
+from pseudotrack.networks.base import StudentNetwork, StudentSpec
 from pseudotrack.networks.checkpoints import is_safetensors, load_strictly, read_tensors
 from pseudotrack.networks.registry import STORED, stored_architecture
 from pseudotrack.tracks import Size
@@ -28,6 +28,11 @@ class StudentCard:
     resolution: Size  # at which it tracks
     licence: str
     commercial_use: bool
+
+    @classmethod
+    def of(cls, spec: StudentSpec) -> "StudentCard":
+        """For weights that bring no card of their own."""
+        return cls(spec.resolution, spec.licence, spec.commercial_use)
 
 
 def save_student(url: storage.Url, network: StudentNetwork, card: StudentCard) -> None:
@@ -124,9 +129,9 @@ def _build(described: dict, network_class: type[StudentNetwork]) -> tuple[Studen
     }
     height, width = map(int, described["resolution"])
     ours = network_class.architecture in STORED
-    if max(height, width) > _MAX_SIDE or (
-        ours and (values.get("layers", 0) > _MAX_LAYERS or values.get("width", 0) % values.get("heads", 1))
-    ):
+    depth = max(values.get(name, 0) for name in ("layers", "blocks", "extra_blocks")) if ours else 0
+    uneven_heads = ours and values.get("width", 0) % values.get("heads", 1)
+    if max(height, width) > _MAX_SIDE or depth > _MAX_LAYERS or uneven_heads:
         raise ValueError("sizes out of range")
     config = type(network_class.named_size())(**values)
     # A user's network may compute tensors that are not stored, and those cannot be left on the meta device.

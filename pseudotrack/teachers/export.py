@@ -2,6 +2,7 @@
 
 import io
 import os
+from pathlib import PurePath
 from typing import Any
 
 import torch
@@ -17,12 +18,15 @@ from pseudotrack.teachers.weights import fetch_weights
 
 def export_student(run: storage.Url, out: storage.Url) -> dict[str, Any]:
     """Write a student as ONNX, or under the official names. Another file at `out` is never replaced."""
+    suffix = PurePath(os.fspath(out)).suffix.lower()
+    if suffix in (".safetensors", ".npz"):
+        raise UsageError(f"export writes no {suffix} files. End --out in .pth for PyTorch, or in .onnx.")
     if run in ("tiny", "small"):
         tracker = load_tracker(run, device="cpu")
         network, card = tracker.network, StudentCard(tracker.resolution, tracker.info.licence, True)
     else:
         network, card = load_student(fetch_weights(find_student(run)))
-    if os.fspath(out).lower().endswith(".onnx"):
+    if suffix == ".onnx":
         if not isinstance(network, TinyNetwork):
             raise UsageError("ONNX is written only for tiny and small of 0.3.0 or later, and their students.")
         content = to_onnx(network, card.resolution, card.licence)

@@ -66,7 +66,7 @@ class StudentTracker(NeuralTracker):
                 raise UsageError(f"There are no official weights of size {size}: give a file as `weights`.")
         super().__init__(weights, device, precision, compile)
         network, card = self._load(size)
-        spec = replace(_checked_spec(type(network), protocol, resolution), **changes)
+        spec = replace(_checked_spec(network, protocol, resolution), **changes)
         self._adopt(network, card, spec, resolution)
 
     @cached_property
@@ -89,7 +89,14 @@ class StudentTracker(NeuralTracker):
         _, queries = checked_inputs(np.broadcast_to(first[0], (_ENDLESS, *first.shape[1:])), queries)
         framing = self._framing(first)
         everything = np.concatenate([framing.to_network(queries), self._support(queries, 1, framing.working)])
+        count = 0
         for piece in self._stream(chain([first], blocks), everything, framing):
+            count += len(piece.xy)
+            if self.max_frames and count > self.max_frames:
+                raise UsageError(
+                    f"These weights lose their points after {self.max_frames} frames. "
+                    "Use `track`, which works in windows."
+                )
             yield self._pinned(self._for_caller(piece[:, : len(queries)], queries, framing, False), queries)
             queries = queries - np.array([len(piece.xy), 0, 0], np.float32)
 
@@ -106,9 +113,7 @@ class StudentTracker(NeuralTracker):
                 )
             network_class = named_architecture(name)
         network = network_class.from_official(tensors, size)
-        return network, StudentCard(
-            network.spec.resolution, network.spec.licence, network.spec.commercial_use
-        )
+        return network, StudentCard.of(network.spec)
 
     def _adopt(
         self, network: StudentNetwork, card: StudentCard, spec: StudentSpec, resolution: Resolution | None
@@ -124,7 +129,7 @@ class StudentTracker(NeuralTracker):
             rule=spec.rule,
             max_frames=spec.max_frames,
             max_points=spec.max_points,
-            streams=spec.streams,
+            streams=spec.streams and not spec.max_frames,
             causal=spec.causal,
             uses_gpu=True,
         )
@@ -232,8 +237,10 @@ def tracker_class_for(network_class: type[StudentNetwork]) -> type[StudentTracke
     return type(network_class.__name__, (StudentTracker,), {"network_class": network_class, **names})
 
 
-def _checked_spec(network_class: type[StudentNetwork], protocol: str, resolution: Any) -> StudentSpec:
-    protocols = {"wrapper": network_class.spec, **network_class.protocols}
+def _checked_spec(
+    network: StudentNetwork | type[StudentNetwork], protocol: str, resolution: Any
+) -> StudentSpec:
+    protocols = {"wrapper": network.spec, **network.protocols}
     spec = protocols[checked_choice("protocol", protocol, protocols)]
     if resolution is not None:
         checked_resolution(resolution, spec.size_multiple, spec.min_side)

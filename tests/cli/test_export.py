@@ -51,6 +51,11 @@ def test_a_network_that_the_official_code_lacks_is_refused(name, tmp_path):
     assert not (tmp_path / "out.pth").exists()
 
 
+def test_a_name_that_promises_another_format_is_refused(tmp_path):
+    with pytest.raises(UsageError, match=r"no \.safetensors files"):
+        export_student(debug_checkpoint("tapnext", tmp_path), tmp_path / "out.safetensors")
+
+
 def test_a_folder_without_a_student_is_refused(tmp_path):
     with pytest.raises(UsageError, match="finished training run"):
         export_student(tmp_path, tmp_path / "out.pth")

@@ -24,7 +24,8 @@ def test_a_student_comes_back_as_it_was_saved(name, tmp_path):
     [
         ({"format": 2}, "newer pseudotrack"),
         ({"architecture": "os:system"}, "may not import code"),
-        ({"sizes": {"layers": 10**9}}, "damaged"),
+        ({"architecture": "tapir", "sizes": {"layers": 10**9}}, "damaged"),
+        ({"architecture": "tapnext", "sizes": {"blocks": 10**9}}, "damaged"),
         ({"sizes": {"colour": 1}}, "damaged"),
         (
             {"sizes": {"widths": [8, 8, 8], "channels": [8, 8], "width": 16, "heads": 3, "layers": 1}},

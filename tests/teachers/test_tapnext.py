@@ -7,6 +7,7 @@ import pytest
 
 from pseudotrack import Tracks, load_tracker
 from pseudotrack.errors import UsageError
+from pseudotrack.networks.student_file import StudentCard, save_student
 from tests.networks.test_tapnext import jax_arrays
 from tests.seeded import golden, seeded_checkpoint, seeded_tensors
 
@@ -52,14 +53,16 @@ def test_the_512_model_is_known_by_its_name_in_the_users_folder(weights, tmp_pat
     assert (load(released).resolution, load(weights).resolution) == ((512, 512), (256, 256))
 
 
-def test_the_jax_checkpoints_are_kept_from_what_they_cannot_do(weights, tmp_path):
+def test_the_jax_checkpoints_and_their_students_are_kept_from_what_they_cannot_do(weights, tmp_path):
     np.savez(tmp_path / "old.npz", **jax_arrays(seeded_tensors("tapnext_reduced")))
     old, new = (load(each, resolution=(16, 16)) for each in (tmp_path / "old.npz", weights))
+    save_student(tmp_path / "student", old.network, StudentCard((16, 16), "Apache-2.0", True))
 
-    assert (old.info.trusts_occluded, old.info.max_frames) == (False, 150)
-    assert (new.info.trusts_occluded, new.info.max_frames) == (True, None)
-    with pytest.raises(UsageError, match="after 150 frames"):
-        list(old.stream(np.zeros((160, 16, 16, 3), np.uint8), [[0, 3, 3]]))
+    assert (new.info.trusts_occluded, new.info.max_frames, new.info.streams) == (True, None, True)
+    for each in (old, load_tracker(tmp_path / "student")):
+        assert (each.info.trusts_occluded, each.info.max_frames, each.info.streams) == (False, 150, False)
+        with pytest.raises(UsageError, match="after 150 frames"):
+            list(each.stream(np.zeros((160, 16, 16, 3), np.uint8), [[0, 3, 3]]))
 
 
 def test_the_reduced_size_has_no_weights_to_download():

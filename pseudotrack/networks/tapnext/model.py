@@ -1,7 +1,7 @@
 """The whole of TAPNext. It is causal, and any division of a video into pieces gives the same tracks."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -21,6 +21,7 @@ from pseudotrack.networks.vit import to_maps, to_tokens
 
 PATCH = 8
 _GRID = (32, 32)  # of the learnt position embedding
+_MAX_JAX_FRAMES = 150
 _HUBER_WEIGHT, _OCCLUDED_WEIGHT = 0.1, 0.2
 _CPU_NUMBERS, _GPU_NUMBERS = 1 << 20, 1 << 26  # in the tokens of the frames that go through together
 
@@ -30,6 +31,7 @@ class TapNextConfig:
     width: int = 768
     heads: int = 12
     blocks: int = 12
+    max_frames: int | None = None  # beyond which these weights, or those they came from, lose their points
 
 
 @dataclass
@@ -73,6 +75,8 @@ class TapNextNetwork(StudentNetwork):
 
     def __init__(self, config: TapNextConfig) -> None:
         super().__init__(config)
+        if config.max_frames:  # the older checkpoints never learnt hidden positions either
+            self.spec = replace(self.spec, max_frames=config.max_frames, trusts_occluded=False)  # type: ignore[misc]
         width = config.width
         self.patch_embedding = nn.Conv2d(3, width, PATCH, PATCH)
         self.patch_codes = nn.Parameter(normal(torch.empty(1, _GRID[0] * _GRID[1], width), 0.02))
@@ -145,8 +149,10 @@ class TapNextNetwork(StudentNetwork):
     @classmethod
     def from_jax(cls, path: Path, size: str | None = None) -> Self:
         with torch.device("meta"):
-            names = [official_name(name, NAMES) for name in cls(cls.named_size(size)).state_dict()]
-        return cls.from_official(read_jax(path, names), size)
+            network = cls(replace(cls.named_size(size), max_frames=_MAX_JAX_FRAMES))
+        names = [official_name(name, NAMES) for name in network.state_dict()]
+        load_strictly(network, read_jax(path, names), NAMES)
+        return network
 
     def to_official(self) -> dict[str, Tensor]:
         bins = torch.arange(float(BINS))
