@@ -30,6 +30,9 @@ _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_worker_niceness": "0",  # at Ray's default, workers starve beside other programs
+    # It has no API server. Ray Train would look for one for 40 s, and not end meanwhile. This names no host.
+    "RAY_API_SERVER_ADDRESS": "http://",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process that watches for nodes being drained
 }
 # The API server asks the cloud's metadata service where it runs, even with usage statistics and the dashboard
 # off. The autoscaler and the log forwarder would have nothing to do, and cost two seconds to start and stop.
