@@ -1,6 +1,6 @@
 """The rate of a whole labelling job against its slowest stage alone, how actors scale, and memory over time.
 
-    python -m benchmarks.job [cores] [gpu] [memory]
+    python -m benchmarks.job [cores] [gpu] [lanes] [memory]
 
 It needs two idle cores, and uses no more. A job's rate leaves out its start and end: it is the extra clips
 of a longer job over its extra seconds. The GPU is only declared, and its teacher sleeps.
@@ -24,6 +24,9 @@ import psutil
 from benchmarks.footage import FULL_CLIPS, write_loop
 from pseudotrack import TrackerInfo, load_recipe, load_tracker
 from pseudotrack.pipeline.catalog import catalog
+from pseudotrack.pipeline.failures import read_or_fail
+from pseudotrack.pipeline.inference import Teachers
+from pseudotrack.pipeline.label import Labelling
 from pseudotrack.pipeline.prepare import prepare_video
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
@@ -32,7 +35,7 @@ CORES = sorted(os.sched_getaffinity(0))[:2]
 class Sleeper:
     """Like a teacher on a GPU, it takes time but no core."""
 
-    info = TrackerInfo("Apache-2.0")
+    info = TrackerInfo("Apache-2.0", uses_gpu=True)
 
     def __init__(self, seconds, write_seconds):
         self.seconds = seconds
@@ -44,11 +47,11 @@ class Sleeper:
         return self.info.rule.tracks(xy, np.ones(xy.shape[:2]))
 
 
-def sleeping(seconds, write_seconds=0):
+def sleeping(seconds, write_seconds=0, beside=()):
     pool = [
         {"name": "benchmarks.job:Sleeper", "options": {"seconds": seconds, "write_seconds": write_seconds}}
     ]
-    return {"teachers.pool": json.dumps(pool), "cluster.gpus_per_actor": 1}
+    return {"teachers.pool": json.dumps([*pool, *beside]), "cluster.gpus_per_actor": 1}
 
 
 def write_videos(folder, count, height, width, seconds):
@@ -123,6 +126,29 @@ def gpu(folder):
     show("quick teacher", *job_rate(videos, FULL_CLIPS | sleeping(0.05)), "preparation alone", alone)
 
 
+def label_plainly(settings, video):
+    """All of a video's work on one thread: cutting, the teachers and encoding."""
+    recipe = load_recipe(settings)
+    teachers = Teachers({name: load_tracker(name) for name in recipe.teachers.pool})
+    return len(Labelling("", recipe).process(catalog(video).sources[0], read_or_fail, teachers).clips)
+
+
+def lanes(folder):
+    """`flow_warp` beside a GPU's teacher, which is first much quicker than the cores and then slower."""
+    videos = write_videos(folder, 26, 384, 512, 2)
+    clips = FULL_CLIPS | {"clips.frames": 12, "clips.per_video": 1}
+    with ProcessPoolExecutor(len(CORES)) as pool:
+        work, started = partial(label_plainly, clips | {"teachers.pool": ["flow_warp"]}), time.monotonic()
+        alone = sum(pool.map(work, videos[2:])) / (time.monotonic() - started)
+    for case, seconds in {"quick teacher": 0.05, "slow teacher": 1.25 / alone}.items():
+        slowest = min(
+            ("the cores alone", alone), ("the teacher alone", 1 / seconds), key=lambda each: each[1]
+        )
+        show(
+            f"{case} and flow_warp", *job_rate(videos, clips | sleeping(seconds, 0, ["flow_warp"])), *slowest
+        )
+
+
 def memory(folder):
     """The proportional set size of all of a job's processes, the object store included."""
     sizes = []
@@ -142,7 +168,7 @@ def memory(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (cores, gpu, memory)}
+    parts = {part.__name__: part for part in (cores, gpu, lanes, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
     os.environ["OMP_NUM_THREADS"] = "1"

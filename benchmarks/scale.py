@@ -82,6 +82,9 @@ def units_per_second(units):
         def start(self, assignment, cores):
             return self.node()
 
+        def require_tracking(self):
+            pass
+
         def run(self, unit, preparers, patient):
             return Report(unit.number, len(unit.sources), clips=1)
 

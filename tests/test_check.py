@@ -80,11 +80,15 @@ def useless_release(tmp_path, monkeypatch):
 
 
 def test_a_job_refuses_official_weights_that_cannot_track_but_not_the_users_own(useless_release):
+    def require_tracking(entry):
+        teacher = check_teacher(Teacher.parse(entry))
+        teacher.require_tracking(teacher.load())
+
     official = {"name": "tapnext", "options": REDUCED}
     for entry in (official, {"name": "consensus", "options": {"pool": ["lucas_kanade", official]}}):
         with pytest.raises(PseudotrackError, match=r"official weights of tapnext .* within 3 pixels"):
-            check_teacher(Teacher.parse(entry)).load()
-    assert check_teacher(Teacher.parse(official | {"weights": str(useless_release)})).load().info
+            require_tracking(entry)
+    require_tracking(official | {"weights": str(useless_release)})
 
 
 def test_a_student_whose_step_breaks_fails():

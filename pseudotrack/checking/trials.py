@@ -42,7 +42,7 @@ _MAX_STEPS = 12  # float16 skips a few while it finds its loss scale
 
 
 def try_teacher(teacher: CheckedTeacher, device: str) -> Row:
-    tracker = teacher.load(device, checked=False)
+    tracker = teacher.load(device)
     where = torch.device(getattr(tracker, "device", device))
     seconds, found = _timed(lambda: grade(tracker), where)
     row = _hardware(where, getattr(tracker, "dtype", None))

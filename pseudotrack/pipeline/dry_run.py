@@ -23,6 +23,8 @@ def estimate(task: Task, units: Sequence[Unit], teachers: Sequence[CheckedTeache
     """What the pending units will give and cost. The plan is shuffled, so its head is a fair sample."""
     sources = [source for unit in units for source in unit.sources]
     loaded = Teachers({teacher.name: teacher.load() for teacher in teachers})
+    for teacher in teachers:
+        teacher.require_tracking(loaded.trackers[teacher.name])
     contents, started = [], time.monotonic()
     with progress("Sampling", min(len(sources), _MAX_VIDEOS), "videos") as advance:
         for source in sources[:_MAX_VIDEOS]:

@@ -40,12 +40,16 @@ class Worker:
     """
 
     def __init__(self, task: Task, teachers: Sequence[CheckedTeacher], cores: int, has_gpu: bool) -> None:
-        self._task, self._pace = task, Pace()
+        self._task, self._pool, self._pace = task, teachers, Pace()
         self._teachers = _TeacherLanes(
             teachers, cores, has_gpu, task.recipe.cluster.clip_deadline, self._pace
         )
         self._queueing, self._reader_count = threading.Lock(), 0
         self._held: dict[int, UnitContent] = {}
+
+    def require_tracking(self) -> None:
+        for teacher in self._pool:
+            teacher.require_tracking(self._teachers.trackers[teacher.name])
 
     def run(self, unit: Unit, read: Reader, reader_count: int) -> Report:
         report = Report(unit.number, len(unit.sources))

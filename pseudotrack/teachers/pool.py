@@ -55,12 +55,12 @@ class CheckedTeacher:
         """Whether it loads in a moment on any node, and can be called from several threads at once."""
         return self.kind in _LIGHT
 
-    def load(self, device: str | None = None, checked: bool = True) -> Tracker:
-        """If `checked`, official weights must first track an easy clip, on this device and precision."""
-        tracker = load_tracker(self.import_path, self.weights, **{"device": device, **self.options})
-        if checked:
-            _require_tracking(self.name, tracker, self.is_official)
-        return tracker
+    def load(self, device: str | None = None) -> Tracker:
+        return load_tracker(self.import_path, self.weights, **{"device": device, **self.options})
+
+    def require_tracking(self, tracker: Tracker) -> None:
+        """Official weights must track an easy clip, on the device and at the precision of `tracker`."""
+        _require_tracking(self.name, tracker, self.is_official)
 
 
 def check_teachers(settings: TeacherSettings) -> list[CheckedTeacher]:

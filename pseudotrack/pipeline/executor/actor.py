@@ -43,6 +43,9 @@ class TeacherActor:
                 require_usable_gpu()
         return self.node()
 
+    def require_tracking(self) -> None:
+        self._worker.require_tracking()
+
     def run(self, unit: Unit, preparers: int, patient: bool) -> Report:
         """Unless `patient`, a video whose store is failing is given up rather than waited for."""
         self._preparers.grow_to(preparers)

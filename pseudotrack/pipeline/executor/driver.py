@@ -46,9 +46,10 @@ class _Actor:
 @dataclass(frozen=True)
 class _Call:
     actor: _Actor
-    unit: Unit | None = None  # none for the actor's start
+    unit: Unit | None = None  # none for the actor's start, and for the job's tracking check
     patient: bool = True
     commits: bool = False
+    checks: bool = False
 
 
 class Driver:
@@ -69,7 +70,8 @@ class Driver:
         self._held: dict[int, _Call] = {}  # by unit, those that wait for the circuit breaker
         self._size, self._one_core_each = PoolSize(0, 0, 0, 0, 0), False
         self._last_resize, self._last_notice = -math.inf, time.monotonic()
-        self._failed_starts = self._abandoned_in_a_row = 0
+        self._failed_starts = self._lost_checks = self._abandoned_in_a_row = 0
+        self._is_checked = False  # one actor has shown that the teachers can track
         self._abandoned: list[Unit] = []  # they kill their actors, and stay pending
         self._deaths: dict[int, list[str]] = defaultdict(list)  # by unit, the nodes where it was lost
         self._outage_began = math.inf  # until a unit gets through again
@@ -154,7 +156,11 @@ class Driver:
         ray.kill(actor.handle)
 
     def _hand_out(self) -> None:
-        ready = (actor for actor in self._actors if actor.node and actor.size.gpus == self._size.gpus)
+        ready = [actor for actor in self._actors if actor.node and actor.size.gpus == self._size.gpus]
+        if not self._is_checked:
+            if ready and not any(call.checks for call in self._calls.values()):
+                self._calls[ready[0].handle.require_tracking.remote()] = _Call(ready[0], checks=True)
+            return
         for actor in sorted(ready, key=lambda actor: actor.units):
             while self._queue and self._has_room(actor, self._queue[0]):
                 unit = self._queue.popleft()
@@ -193,6 +199,9 @@ class Driver:
         except _ActorLost:
             self._after_loss(call)
             return None
+        if call.checks:
+            self._is_checked = True
+            return None
         if unit is None:
             actor.node, self._failed_starts = result, 0
             return None
@@ -219,8 +228,10 @@ class Driver:
             say("An actor was lost. Its work goes to another.")
             self._remove(actor)
             self._failed_starts += not actor.node
+            self._lost_checks += call.checks
             # Counted in rounds, since a node that is lost takes all its starting actors at once.
-            if self._failed_starts >= attempts * self._size.actors and not any(a.node for a in self._actors):
+            none_start = self._failed_starts >= attempts * self._size.actors
+            if (none_start and not any(a.node for a in self._actors)) or self._lost_checks >= attempts:
                 raise PseudotrackError("The teacher actors die while loading. Is there enough memory?")
         if unit is None:
             return
