@@ -19,7 +19,8 @@ demo: $(INSTALLED)
 	$(BIN)/pseudotrack run $(or $(VIDEOS),demo/generated) --out $(OUT) $(SET)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q pseudotrack  # for the hundreds of processes that the tests start
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 10
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -70,13 +70,9 @@ def bucket(s3_endpoint, monkeypatch):
 
 
 @pytest.fixture
-def without_ray(monkeypatch):
+def without_ray():
     """For tests of what a job plans and stores, which Ray has no part in."""
-    import cv2
-
     from tests.without_ray import WithoutRay
 
-    monkeypatch.setattr("pseudotrack.pipeline.job.run_units", executor := WithoutRay())
-    threads = cv2.getNumThreads()
-    yield executor
-    cv2.setNumThreads(threads)
+    with WithoutRay().in_place_of_ray() as executor:
+        yield executor

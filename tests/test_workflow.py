@@ -43,7 +43,7 @@ def test_the_default_recipe_from_and_to_s3_and_the_readmes_python(bucket, cli, t
 
 
 @pytest.mark.parametrize("name", ["full", "paper", "open"])
-def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_path, cli):
+def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_path, without_ray):
     reduced = {
         "cowtracker": ("cowtracker_reduced", {"size": "reduced", "resolution": [112, 112], "iterations": 1}),
         "alltracker": ("alltracker_tiny", {"resolution": [128, 128], "iterations": 1}),
@@ -64,7 +64,7 @@ def test_the_recipes_with_official_teachers_run_on_small_seeded_ones(name, tmp_p
     settings = BRIEF | {"clips.frames": 4, "clips.per_video": 1, "teachers.per_clip": len(pool)}
     settings |= {"teachers.pool": json.dumps(pool), "student.weights": student_file(student)}
     out = tmp_path / "out"
-    result = cli(
+    result = small.command(
         "run", sliding_video(tmp_path / "a.mp4"), "--out", out, "--config", name, *as_options(settings)
     )
     assert ("non-commercial use only" in result.stdout) != is_open

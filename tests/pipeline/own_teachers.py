@@ -2,12 +2,15 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
 from pseudotrack import TrackerInfo
+from pseudotrack.teachers.easy_clip import SIZE, easy_clip
+from pseudotrack.teachers.weights import OfficialWeights
 
 
 class Drifting:
@@ -26,9 +29,9 @@ class Drifting:
         return self.info.rule.tracks(xy, np.ones(xy.shape[:2]))
 
     def _misbehave(self, xy):
-        import ray
-
-        (self.orders / f"seen-on-{ray.get_runtime_context().get_node_id()}-by-{os.getpid()}").touch()
+        ray = sys.modules.get("ray")
+        if ray and ray.is_initialized():
+            (self.orders / f"seen-on-{ray.get_runtime_context().get_node_id()}-by-{os.getpid()}").touch()
         while (self.orders / "wait").exists():
             time.sleep(0.05)
         if self._told("die"):
@@ -45,3 +48,16 @@ class Drifting:
             order.unlink(missing_ok=True)
             return True
         return (self.orders / what).exists()
+
+
+class Official(Drifting):
+    """Stands for a teacher on released weights. It knows the easy clip's answer, unless told not to."""
+
+    official_weights = OfficialWeights("hf://never/fetched/weights.pt")
+
+    def track(self, frames, queries):
+        if frames.shape[1:3] != SIZE:
+            return super().track(frames, queries)
+        (self.orders / f"checked-by-{os.getpid()}").touch()
+        xy = easy_clip().xy + 10 * self._told("useless")
+        return self.info.rule.tracks(xy, np.ones(xy.shape[:2]))

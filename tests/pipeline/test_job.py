@@ -59,14 +59,13 @@ def test_the_same_call_again_does_nothing_and_another_recipe_is_refused(labelled
             pseudotrack.label(videos, dataset, SETTINGS | change)
 
 
-def test_one_actor_and_other_units_give_the_same_samples(labelled, tmp_path):
+def test_one_worker_and_other_units_give_the_same_samples(labelled, tmp_path, without_ray):
     videos, dataset, _ = labelled
-    result = pseudotrack.label([videos], tmp_path, SETTINGS | {"cluster.actors": 1, "shards.videos": 4})
-    assert result["shards"] == 1
+    assert pseudotrack.label([videos], tmp_path, SETTINGS | {"shards.videos": 4})["shards"] == 1
     assert content(tmp_path) == content(dataset)
 
 
-def test_videos_that_come_change_and_go_and_a_shard_that_is_cut(labelled, tmp_path, cli):
+def test_videos_that_come_change_and_go_and_a_shard_that_is_cut(labelled, tmp_path, cli, without_ray):
     videos, dataset = tmp_path / "videos", tmp_path / "dataset"
     shutil.copytree(labelled[0], videos)
     pseudotrack.label(videos, dataset, QUICK)
@@ -112,7 +111,7 @@ def test_a_dry_run_shows_where_a_teacher_broke_and_fails(labelled, tmp_path, cap
     assert failure.value.exit_status == 1 and 'return {}["oops"]' in capfd.readouterr().err
 
 
-def test_a_job_that_labels_nothing_says_why(tmp_path):
+def test_a_job_that_labels_nothing_says_why(tmp_path, without_ray):
     (tmp_path / "a.mp4").touch()
     with pytest.raises(PseudotrackError, match=r"Nothing was labelled.*a\.mp4: empty"):
         pseudotrack.label(tmp_path / "a.mp4", tmp_path / "dataset", QUICK)

@@ -31,3 +31,11 @@ class Matcher(StudentNetwork):
         scores = torch.einsum("bnc,btcp->btnp", templates, features)
         xy = (30 * scores).softmax(-1) @ centres
         return Prediction.of(xy, *self.visibility_head(scores.amax(-1, keepdim=True)).unbind(-1))
+
+
+class WithoutDropout(Matcher):
+    """Its steps are the same however they are spread over workers."""
+
+    def __init__(self):
+        super().__init__()
+        self.dropout = nn.Identity()

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +18,8 @@ from tests.made_dataset import make_dataset
 from tests.student.small import arguments, recipe, same, weights
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds its child processes through /proc")
+
+ENDLESS = 100_000  # steps
 
 # What `ip link set lo up` does, on machines that have no `ip`. Then it runs its arguments.
 LOOPBACK_UP = """
@@ -83,15 +85,19 @@ def wait_for_step(step, run, process):
         time.sleep(0.1)
 
 
-def test_a_killed_driver_resumes_to_the_same_weights(tmp_path, start, dataset):
-    config = recipe(start, steps=30, checkpoint_seconds=0)
-    with training(dataset, tmp_path / "killed", config) as process:
-        wait_for_step(2, tmp_path / "killed", process)
+def assert_goes_on_as_if_undisturbed(run, dataset, config, stop_after):
+    undisturbed, step = run.with_name("undisturbed"), saved_step(run) + 2
+    for folder in (run, undisturbed):
+        stop_after(step, train, dataset, folder, config)
+    assert same(*(torch.load(folder / "checkpoint.pt")["network"] for folder in (run, undisturbed)))
+
+
+def test_a_killed_driver_resumes_to_the_same_weights(tmp_path, start, dataset, stop_after):
+    run = tmp_path / "run"
+    with training(dataset, run, recipe(start, steps=ENDLESS, checkpoint_seconds=0)) as process:
+        wait_for_step(2, run, process)
         process.kill()
-    assert saved_step(tmp_path / "killed") < 30
-    for run in ("killed", "whole"):
-        train(dataset, tmp_path / run, recipe(start, steps=30))
-    assert same(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+    assert_goes_on_as_if_undisturbed(run, dataset, recipe(start, steps=ENDLESS), stop_after)
 
 
 def test_two_torchrun_ranks_on_one_clip_carry_on_from_one_worker_with_twice_the_accumulation(
@@ -109,9 +115,10 @@ def test_two_torchrun_ranks_on_one_clip_carry_on_from_one_worker_with_twice_the_
     assert same(weights(tmp_path / "shared"), weights(tmp_path / "alone"))
 
 
-def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, start, dataset):
-    run, steps = tmp_path / "run", 40
-    with training(dataset, run, recipe(start, steps=steps, workers=2, checkpoint_seconds=0)) as process:
+def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, dataset, stop_after):
+    """With a user's own network, which each worker has to import."""
+    run, own = tmp_path / "run", partial(recipe, "tests.student.own_network:WithoutDropout", steps=ENDLESS)
+    with training(dataset, run, own(workers=2, checkpoint_seconds=0)) as process:
         wait_for_step(2, run, process)
         workers = [pid for pid in descendants(process.pid) if title(pid).startswith("ray::RayTrainWorker")]
         assert len(workers) == 2
@@ -122,11 +129,7 @@ def test_ray_train_survives_a_killed_worker_and_stops_on_sigterm(tmp_path, start
         _, errors = process.communicate()
     assert process.returncode == 128 + signal.SIGTERM, errors
     assert "A worker was lost" in errors and "Traceback" not in errors
-    assert saved_step(run) < steps
-
-    for folder in (run, tmp_path / "alone"):
-        train(dataset, folder, recipe(start, steps=steps, accumulation=2))
-    assert same(weights(run), weights(tmp_path / "alone"))
+    assert_goes_on_as_if_undisturbed(run, dataset, own(accumulation=2), stop_after)
     assert not any(map(title, started))
 
 

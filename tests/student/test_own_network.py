@@ -14,7 +14,6 @@ from pseudotrack.teachers.pool import check_teachers
 from tests.evaluation.footage import save_with_arrays, sliding
 from tests.student.own_network import Matcher
 from tests.student.small import CHEAP, command, recipe, same, weights
-from tests.student.test_launch import training
 
 NAME = "tests.student.own_network:Matcher"
 
@@ -26,14 +25,9 @@ def pretrained(tmp_path_factory):
     return str(run / "student.safetensors")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="finds its child processes through /proc")
-def test_it_resumes_on_two_workers_and_is_then_evaluated(tmp_path, pretrained, dataset, stop_after):
-    run, alone = tmp_path / "run", recipe(NAME, weights=pretrained, accumulation=2)
-    stop_after(2, pseudotrack.train, dataset, run, alone)
-    with training(dataset, run, recipe(NAME, weights=pretrained, workers=2)) as process:
-        output, errors = process.communicate()
-    assert process.returncode == 0 and "Resuming from step 2" in errors, errors
-    assert (json.loads(output)["samples"], json.loads(output)["licence"]) == (8, "MIT")
+def test_it_is_fine_tuned_and_then_evaluated(tmp_path, pretrained, dataset):
+    run = tmp_path / "run"
+    assert pseudotrack.train(dataset, run, recipe(NAME, weights=pretrained))["licence"] == "MIT"
     before, after = weights(run, "snapshots/step-000000.safetensors"), weights(run)
     assert {name for name in after if after[name].equal(before[name])} == {
         "visibility_head.weight",

@@ -9,7 +9,9 @@ from unittest import mock
 
 import pytest
 
+import pseudotrack
 from tests.pipeline.footage import SMALL, as_options, content, sliding_videos
+from tests.without_ray import WithoutRay
 
 PATIENCE = 500  # seconds, on a machine that may be very busy
 HERE = Path(__file__).parent
@@ -37,9 +39,9 @@ def cluster(request):
             "include_dashboard": False,
         }
         cores = getattr(request.module, "HEAD_CORES", 1)
-        cluster.add_node(
-            num_cpus=cores, temp_dir=folder, _system_config={"enable_metrics_collection": False}, **options
-        )
+        # A lost node is listed as dead after 5 s, not 15: still well after its actors' calls have failed.
+        config = {"enable_metrics_collection": False, "health_check_period_ms": 1000}
+        cluster.add_node(num_cpus=cores, temp_dir=folder, _system_config=config, **options)
         cluster.grow = lambda **resources: cluster.add_node(**resources, **options)
         yield cluster
         cluster.shutdown()
@@ -103,6 +105,16 @@ class Job:
     def run(self, *flags, status=0, tracebacks=0, **options):
         return self.finish(self.start(*flags, **options), status, tracebacks)
 
+    def run_here(self, **options):
+        """The same job in this process, on the Ray that it is connected to."""
+        recipe = pseudotrack.load_recipe(None, [f"{key}={value}" for key, value in self.settings.items()])
+        return pseudotrack.label(self.videos, self.dataset, recipe, **options)
+
+    def run_without_ray(self, **options):
+        """For where only the outcome matters: starting Ray's processes takes seconds."""
+        with WithoutRay().in_place_of_ray():
+            return self.run_here(**options)
+
 
 @pytest.fixture
 def job(request, tmp_path, videos):
@@ -118,5 +130,5 @@ def job(request, tmp_path, videos):
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, videos):
     job = Job(tmp_path_factory.mktemp("undisturbed"), videos, None)
-    assert job.run()["clips"] == 12
+    assert job.run_without_ray()["clips"] == 12
     return content(job.dataset)

@@ -19,16 +19,17 @@ def running(processes):
     return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
 
 
-def as_in_a_terminal():
+def as_in_a_terminal_on_one_core():
     """A shell starts its background jobs with SIGINT ignored, and their children inherit that."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # where no actor may wait for a second one
 
 
 def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
     job.order("wait")
     for number, status in [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
         before = job.working_nodes()
-        process = job.start(start_new_session=True, preexec_fn=as_in_a_terminal)
+        process = job.start(start_new_session=True, preexec_fn=as_in_a_terminal_on_one_core)
         job.wait_for(lambda before=before: job.working_nodes() - before)
         family = psutil.Process(process.pid).children(recursive=True)
         for connection in (each for member in running(family) for each in member.net_connections()):
@@ -40,7 +41,7 @@ def test_signals_stop_the_job_promptly_and_leave_no_process(job, undisturbed):
         job.finish(process, status)
         job.wait_for(lambda family=family: not running(family), seconds=20)
     (job.orders / "wait").unlink()
-    job.run(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))  # on one core
+    job.run_without_ray()
     assert content(job.dataset) == undisturbed
 
 

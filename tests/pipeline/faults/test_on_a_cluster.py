@@ -17,7 +17,19 @@ def test_a_teacher_that_is_killed_returns_nan_and_lacks_memory(cluster, job, und
     assert content(job.dataset) == undisturbed
 
 
+def use_official_teacher(job):
+    job.settings["teachers.pool"] = job.settings["teachers.pool"].replace(":Drifting", ":Official")
+
+
+def test_official_weights_that_cannot_track_label_nothing(cluster, job):
+    use_official_teacher(job)
+    job.order("useless")
+    assert "within 3 pixels" in job.run(status=1)
+    assert not job.working_nodes() and dataset_status(job.dataset)["pending"] == 6
+
+
 def test_a_node_that_joins_gets_work_and_its_loss_blames_nobody(cluster, job, undisturbed):
+    use_official_teacher(job)
     job.settings |= {"cluster.attempts": 2, "shards.videos": 1}
     job.order("wait")
     process = job.start()
@@ -29,6 +41,7 @@ def test_a_node_that_joins_gets_work_and_its_loss_blames_nobody(cluster, job, un
         cluster.remove_node(node, allow_graceful=False)
     (job.orders / "wait").unlink()
     assert job.finish(process)["skipped"] == []
+    assert len(list(job.orders.glob("checked-by-*"))) == 1  # once a job, though it had three actors
     assert content(job.dataset) == undisturbed
 
 
@@ -111,8 +124,8 @@ def test_a_failure_that_hits_everything_stops_early_and_blames_no_video(cluster,
     job.order("nan.1", "nan.2")  # both tries at one clip
     (failure,) = job.run()["skipped"]
     assert "NaN" in failure["reason"]
-    assert job.run()["skipped"] == [failure]
-    assert job.run("--retry-failed")["skipped"] == []
+    assert job.run_without_ray()["skipped"] == [failure]
+    assert job.run_without_ray(retry_failed=True)["skipped"] == []
     assert content(job.dataset) == undisturbed
 
 
