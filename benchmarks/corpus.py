@@ -71,7 +71,8 @@ class Timed:
         yield
         row = began, time.time() - began, time.thread_time() - used, frames, before
         with self.log.open("a") as file:
-            print(*row, psutil.Process().memory_info().rss / 1e6, file=file)
+            memory = psutil.Process().memory_info()  # the shared part is Ray's object store, and libraries
+            print(*row, (memory.rss - memory.shared) / 1e6, file=file)
 
 
 def write_videos(folder, videos, frames, footage=None):

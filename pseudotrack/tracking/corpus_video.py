@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,7 +99,8 @@ class CorpusVideo(Follower):
     ) -> None:
         ((self._name, tracker),) = teachers.trackers.items()
         opened, first_frames = read(open_for_tracking, source, recipe, points, part, declared_info(tracker))
-        decoded = opened.decoded
+        # Ray's arrays share their message's memory, so keeping one until the commit would keep the frames.
+        opened, decoded = deepcopy(opened), opened.decoded
         frames = FetchedFrames(read, source, recipe.clips, opened.times, decoded, first_frames)
         super().__init__(tracker, frames, opened.size, decoded, opened.length)
         if (first := opened.first_depth) is not None:
