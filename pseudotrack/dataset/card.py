@@ -69,13 +69,12 @@ def _header(description: dict[str, Any], index: pa.Table) -> dict[str, Any]:
     longest = max(pc.max(index["frames"]).as_py() or 0, description["recipe"]["clips"]["frames"])
     frames = [{"name": f"{t:03d}.jpg", "dtype": "image"} for t in range(longest)]
     members = [{"name": name, "struct": _features(fields)} for name, fields in _MEMBERS.items()]
+    others = _features({"short.json": "string 1", "__key__": "string", "__url__": "string"})
     return {
         **licence,
         "tags": ["point-tracking", "model-labelled", "webdataset"],
         "configs": [{"config_name": "default", "data_files": [{"split": "train", "path": "shards/*.tar"}]}],
-        "dataset_info": {
-            "features": [*members, *frames, *_features({"__key__": "string", "__url__": "string"})]
-        },
+        "dataset_info": {"features": [*members, *frames, *others]},
     }
 
 

@@ -19,6 +19,9 @@ from pseudotrack.geometry import Geometry
 from pseudotrack.tracks import TrackerInfo
 
 _PER_TEACHER = ("xy", "visibility", "confidence", "valid", "xyz", "dynamic")
+# Without the card, Hugging Face's `datasets` takes its columns from the first clip and drops all others.
+# It can find no type for a list of a number and text, so if that clip is short it stops, and quotes this.
+_SHORT = "frames only, and later clips may have more: use load_dataset(FOLDER), which reads the card"
 
 
 def encode_sample(sample: Sample, recipe: Recipe, video: str | None = None) -> EncodedClip:
@@ -39,6 +42,8 @@ def encode_sample(sample: Sample, recipe: Recipe, video: str | None = None) -> E
         **{f"{number:03d}.jpg": _jpeg(frame, quality) for number, frame in enumerate(sample.frames)},
         "labels.npz": _labels_npz(sample, recipe.geometry.store_depth),
     }
+    if len(sample.frames) < recipe.clips.frames:
+        members["short.json"] = json.dumps([len(sample.frames), _SHORT]).encode()
     data = b"".join(_tar_member(f"{sample.key}.{suffix}", content) for suffix, content in members.items())
     frames, height, width, _ = sample.frames.shape
     row = {

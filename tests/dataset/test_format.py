@@ -61,7 +61,7 @@ def test_stock_webdataset_reads_the_shards(dataset):
     samples = list(webdataset.WebDataset(shards, shardshuffle=False))
     assert [each["__key__"] for each in samples] == [each.key for each in pseudotrack.open_dataset(dataset)]
     members = {name for name in samples[0] if not name.startswith("__")}
-    assert members == {"json", "labels.npz", *(f"{number:03d}.jpg" for number in range(8))}
+    assert members == {"json", "labels.npz", "short.json", *(f"{number:03d}.jpg" for number in range(8))}
     assert np.load(io.BytesIO(samples[0]["labels.npz"]))["xy"].shape == (2, 8, 16, 2)
 
 
@@ -71,7 +71,7 @@ def test_an_index_row_is_the_byte_range_of_its_sample(dataset):
     for row in rows:
         data = (dataset / row["shard"]).read_bytes()[row["offset"] :][: row["size"]]
         with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-            assert [name.partition(".")[0] for name in tar.getnames()] == [row["key"]] * 10
+            assert [name.partition(".")[0] for name in tar.getnames()] == [row["key"]] * 11
 
 
 @pytest.mark.parametrize("derived", ["index.parquet", "summaries.json"])

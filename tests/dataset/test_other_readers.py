@@ -6,6 +6,7 @@ import pytest
 import webdataset
 
 import pseudotrack
+from pseudotrack.configs.recipe import Recipe
 from pseudotrack.teachers.consensus.fusion import fuse
 from tests.made_dataset import make_dataset
 
@@ -49,3 +50,21 @@ def test_hugging_face_datasets_loses_nothing(tmp_path, builder):
         for name, array in np.load(io.BytesIO(members["labels.npz"])).items():
             np.testing.assert_array_equal(row["labels.npz"][name], array)
     assert [row["004.jpg"] is None for row in rows] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_without_the_card_hugging_face_datasets_keeps_every_frame_or_stops(tmp_path, streaming):
+    from datasets import load_dataset
+
+    def load(*lengths):
+        folder = tmp_path / str(lengths[0])
+        for frames in lengths:
+            make_dataset(folder, videos=1, frames=frames, size=(16, 16))
+        options = {"split": "train", "cache_dir": tmp_path / "cache", "streaming": streaming}
+        rows = load_dataset("webdataset", data_files=f"{folder}/shards/*.tar", **options)
+        return [sum(name.endswith(".jpg") and row[name] is not None for name in row) for row in rows]
+
+    full = Recipe().clips.frames
+    assert load(full, 3) == [full, full, 3, 3]
+    with pytest.raises(ValueError, match=r"use load_dataset\(FOLDER\)"):
+        load(3, full)
