@@ -61,8 +61,9 @@ def track(
         Literal["dlc"] | None, typer.Option("--format", help="Write the .csv in DeepLabCut's format.")
     ] = None,
     trail: Annotated[
-        int, typer.Option(metavar="FRAMES", min=0, help="Length of the trails in an .mp4.")
-    ] = 12,
+        int | None,
+        typer.Option(metavar="FRAMES", min=0, help="Length of the trails in an .mp4. Default: 12."),
+    ] = None,
     geometry: Annotated[
         str | None, typer.Option(metavar="PATH", help="Depth and cameras, to track in 3D as well.")
     ] = None,
@@ -82,12 +83,14 @@ def track(
     """Track points in one video or many, and save or draw them."""
     from pseudotrack.tracking.dense import track_densely
     from pseudotrack.tracking.inputs import Points, parse_frames
-    from pseudotrack.tracking.sparse import track_video
+    from pseudotrack.tracking.sparse import TRAIL, track_video
 
     if dense + sum(choice is not None for choice in (grid, sift, queries)) > 1:
         raise UsageError("Give only one of --grid, --sift, --queries and --dense.")
     if dense and (frames or layout or channel):
         raise UsageError("--dense cannot be used with --frames, --format or --channel.")
+    if trail is not None and suffix(redact(out)) != ".mp4":
+        raise UsageError("--trail draws on a video, so --out must end in .mp4.")
     options = tracker_options([tracker], [weights] if weights else [], option or [])[tracker]
     points, part = Points(queries, sift, grid or Points.grid, frame, first_frame), parse_frames(frames)
     if out.endswith("/") or not suffix(redact(out)):
@@ -127,7 +130,7 @@ def track(
             tracker,
             options,
             points,
-            trail,
+            TRAIL if trail is None else trail,
             geometry,
             depth_scale,
             part=part,

@@ -1,11 +1,17 @@
 """A video with true tracks, in the project's coordinates whatever file it came from."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pseudotrack.errors import UsageError
+from pseudotrack.errors import BadVideo, UsageError
+from pseudotrack.media.video import NoFrames, Video, open_video
 from pseudotrack.storage import redact
+
+_MAX_HELD_BYTES = 2 << 30  # of one video's frames
 
 
 @dataclass(frozen=True)
@@ -51,3 +57,25 @@ class AnnotationFile:
 
     def error(self, cause: str) -> UsageError:
         return UsageError(f"Cannot use the annotations {redact(self.url)}: {redact(cause)}.")
+
+
+@contextmanager
+def opened(url: str) -> Iterator[Video]:
+    """A fault of the video, whenever it shows, names it."""
+    try:
+        with open_video(url) as video:
+            yield video
+    except BadVideo as error:
+        raise BadVideo(f"{redact(url)}: {error}") from None
+
+
+def frames_to_score(video: Video, url: str, start: int = 0, end: int | None = None) -> np.ndarray | Recording:
+    shape = (*video.size, 3)
+    try:
+        part = video.sliced(start, end)
+    except NoFrames:
+        return np.empty((0, *shape), np.uint8)
+    count = len(part.frame_times())
+    if count * math.prod(shape) > _MAX_HELD_BYTES:
+        return Recording(url, video.signature, start, (count, *shape))
+    return np.fromiter((image for _, image in part.frames()), np.dtype((np.uint8, shape)))

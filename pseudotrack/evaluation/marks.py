@@ -1,22 +1,20 @@
 """Named points on some of a video's frames: what every kind of annotation or query file comes down to."""
 
 import hashlib
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, SupportsIndex
 
 import numpy as np
 
-from pseudotrack.errors import BadVideo, UsageError
-from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile, Recording
+from pseudotrack.errors import UsageError
+from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile, frames_to_score, opened
 from pseudotrack.evaluation.metrics import QUERY_STRIDE
-from pseudotrack.media.video import NoFrames, Video, open_video
-from pseudotrack.progress import say
+from pseudotrack.media.video import Video
 from pseudotrack.storage import redact
 from pseudotrack.tracks import inside
 
-_MAX_HELD_BYTES = 2 << 30  # of one video's frames
+IF_FROM_ONE = "If your frames count from 1, call their column frame_from_1."
 _EDGE_SLACK = 2.5  # pixels by which a click may miss the image
 
 
@@ -41,6 +39,11 @@ class Marks:
     def name(self) -> str:
         return self.video_name or self.file.name
 
+    @property
+    def may_count_from_one(self) -> bool:
+        """A table that is read as counting from 0, and never names that frame."""
+        return self.lines is not None and self.file.first_frame == 0 and self.frame.min() > 0
+
     def error(self, row: SupportsIndex, problem: str) -> UsageError:
         if self.lines is not None:
             return UsageError(f"{redact(self.file.url)}, line {self.lines[row]}: {problem}.")
@@ -54,6 +57,10 @@ class Marks:
             f"its marks cannot be matched to a video's frames, because no video called {self.name} "
             "is beside it or in its project's folder `videos`"
         )
+
+    def past_the_end(self, video: str = "the video") -> UsageError:
+        error = self.error(self.frame.argmax(), f"{video} ends before this frame")
+        return UsageError(f"{error} {IF_FROM_ONE}") if self.may_count_from_one else error
 
     def select(self, rows: np.ndarray) -> "Marks":
         lines = None if self.lines is None else self.lines[rows]
@@ -90,29 +97,8 @@ class Marks:
         if self.video is None:
             raise self.not_found()
         start, end = int(self.frame.min() // QUERY_STRIDE * QUERY_STRIDE), int(self.frame.max()) + 1
-        try:
-            with open_video(self.video) as video:
-                marks, frames = self.fitted(video), _frames(video, self.video, start, end)
-        except BadVideo as error:
-            raise BadVideo(f"{redact(self.video)}: {error}") from None
-        # A table that counts from 0 and never names that frame may in truth count from 1.
-        in_doubt = self.lines is not None and self.file.first_frame == 0 and self.frame.min() > 0
-        advice = ". If your frames count from 1, pass --first-frame 1" if in_doubt else ""
+        with opened(self.video) as video:
+            marks, frames = self.fitted(video), frames_to_score(video, self.video, start, end)
         if start + len(frames) < end:
-            raise self.error(self.frame.argmax(), f"the video ends before this frame{advice}")
-        if in_doubt and self.frame.min() == 1:
-            shown = redact(self.file.url)
-            say(f"{shown} starts at frame 1, which is read as the video's second frame{advice}.")
+            raise self.past_the_end()
         return AnnotatedVideo(self.name, frames, *marks.dense(start, len(frames)), by=self.by)
-
-
-def _frames(video: Video, url: str, start: int, end: int) -> np.ndarray | Recording:
-    shape = (*video.size, 3)
-    try:
-        part = video.sliced(start, end)
-    except NoFrames:
-        return np.empty((0, *shape), np.uint8)
-    count = len(part.frame_times())
-    if count * math.prod(shape) > _MAX_HELD_BYTES:
-        return Recording(url, video.signature, start, (count, *shape))
-    return np.fromiter((image for _, image in part.frames()), np.dtype((np.uint8, shape)))

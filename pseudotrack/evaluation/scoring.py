@@ -11,14 +11,13 @@ import numpy as np
 
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.evaluation import metrics
-from pseudotrack.evaluation.annotated import AnnotatedVideo, Recording
+from pseudotrack.evaluation.annotated import AnnotatedVideo, Recording, opened
 from pseudotrack.evaluation.comparison import COMPARED, MIN_VIDEOS, VideoScores, against_the_first
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.geometry import Geometry
 from pseudotrack.media.numbered import NumberedFrames
-from pseudotrack.media.video import open_video
 from pseudotrack.progress import progress
-from pseudotrack.storage import Url, redact
+from pseudotrack.storage import Url
 from pseudotrack.teachers import reverse
 from pseudotrack.teachers.follower import Follower, decoded_size, window_length
 from pseudotrack.teachers.protocol import Tracker, declared_info
@@ -134,18 +133,13 @@ def _tracking(
         with progress("Tracking", follower.cost(span, queries), "frames") as advance:
             return replace(follower, advance=advance).tracks(span, queries, both_ways)
 
-    try:
-        with open_video(frames.url) as whole:
-            size = decoded_size(whole.size, getattr(tracker, "resolution", None))
-            numbered = NumberedFrames(whole.sliced(frames.start, frames.start + len(span)), size, keep=0)
-            if len(numbered) < len(span):
-                raise BadVideo("damaged: its last annotated frames cannot be decoded")
-            follower = Follower(
-                tracker, numbered, whole.size, size, window_length(declared_info(tracker), size)
-            )
-            yield track
-    except BadVideo as error:
-        raise BadVideo(f"{redact(frames.url)}: {error}") from None
+    with opened(frames.url) as whole:
+        size = decoded_size(whole.size, getattr(tracker, "resolution", None))
+        numbered = NumberedFrames(whole.sliced(frames.start, frames.start + len(span)), size, keep=0)
+        if len(numbered) < len(span):
+            raise BadVideo("damaged: its last annotated frames cannot be decoded")
+        follower = Follower(tracker, numbered, whole.size, size, window_length(declared_info(tracker), size))
+        yield track
 
 
 def video_queries(video: AnnotatedVideo, mode: str) -> tuple[np.ndarray, np.ndarray]:

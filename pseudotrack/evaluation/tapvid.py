@@ -9,17 +9,23 @@ import cv2
 import numpy as np
 
 from pseudotrack import storage
-from pseudotrack.evaluation.annotated import AnnotatedVideo, AnnotationFile
+from pseudotrack.evaluation.annotated import (
+    AnnotatedVideo,
+    AnnotationFile,
+    Recording,
+    frames_to_score,
+    opened,
+)
 from pseudotrack.evaluation.marks import Marks
 from pseudotrack.evaluation.metrics import SCORING_SIZE
 from pseudotrack.evaluation.pickles import load_pickle
-from pseudotrack.media.video import Video, read_video
+from pseudotrack.media.video import Video
 
 
 def read_arrays(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
     """An .npz beside its video, optionally with `labelled` (T,). The frames keep their size."""
     truth = _truth(_arrays(file), file)
-    return (_annotated(file.name, read_video(video), *truth, file) for video in [file.video])
+    return (_annotated(file.name, _frames(url), *truth, file) for url in [file.video])
 
 
 def read_pickle(file: AnnotationFile) -> Iterator[AnnotatedVideo]:
@@ -47,6 +53,11 @@ def _marks(record: Mapping[str, Any], file: AnnotationFile) -> Marks:
 def _to_pixels(marks: Marks, video: Video) -> np.ndarray:
     """Annotators put a few visible points just beyond the image's edge."""
     return marks.xy.clip(0, 1) * video.size[::-1] - 0.5
+
+
+def _frames(url: str) -> np.ndarray | Recording:
+    with opened(url) as video:
+        return frames_to_score(video, url)
 
 
 def _arrays(file: AnnotationFile) -> dict[str, np.ndarray]:
@@ -97,7 +108,7 @@ def _truth(record: Mapping[str, Any], file: AnnotationFile) -> tuple[np.ndarray,
 
 def _annotated(
     name: str,
-    frames: np.ndarray,
+    frames: np.ndarray | Recording,
     shares: np.ndarray,
     visible: np.ndarray,
     labelled: np.ndarray,

@@ -7,12 +7,13 @@ such as `visible` or `occluded`.
 import re
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from pseudotrack.errors import UsageError
 from pseudotrack.evaluation.annotated import AnnotationFile
-from pseudotrack.evaluation.marks import Marks
+from pseudotrack.evaluation.marks import IF_FROM_ONE, Marks
 from pseudotrack.evaluation.tools.locating import find_video, stem
 from pseudotrack.progress import say
 from pseudotrack.storage import redact
@@ -38,8 +39,12 @@ _HIDDEN = {
     "hidden": ["is_hidden", "invisible", "not_visible"],
     "outside": ["out_of_view", "out_of_frame"],
 }
+_FROM_ONE = "frame_from_1"
 _OPTIONAL = {
-    "frame": [*(f"frame{end}" for end in _NUMBER), "frames", "t", "image_index", "image_number", "timepoint"],
+    "frame": [
+        *(f"frame{end}" for end in _NUMBER),
+        *(_FROM_ONE, "frames", "t", "image_index", "image_number", "timepoint"),
+    ],
     "slice": [f"slice{end}" for end in _NUMBER],
     "name": ["id"],
     "video": ["video_name", "video_path", "video_file", "video_id", "movie"],
@@ -58,10 +63,11 @@ def parse_marks(text: str, file: AnnotationFile) -> list[Marks]:
     table = parse_table(text, redact(file.url), _POSITION, _OPTIONAL)
     _check_unread(table)
     is_named = any(column in table for column in (*_NAME_PARTS, "name"))
-    if file.query_frame is None and not (is_named and ("frame" in table or "slice" in table)):
+    if file.query_frame is None and not (is_named and _frame_column(table)):
         raise NoHeader(f"{table.name} needs a header row with the columns track, frame, x, y.")
     if not len(table):
         raise file.error("it has no rows, and needs one or more rows of points")
+    file = replace(file, first_frame=_first_frame(table, file))
     frame, (xy, visible) = _frames(table, file), _positions(table)
     names = _names(table) if is_named else None
     videos = defaultdict(list)
@@ -79,13 +85,15 @@ def parse_marks(text: str, file: AnnotationFile) -> list[Marks]:
             file, own_names, frame[rows], track, xy[rows], visible[rows], video_name, video, lines=lines
         )
         found.append(_without_repeats(marks))
+    if frame.min() == 1 and found[0].may_count_from_one and _frame_column(table):
+        say(f"{table.name} starts at frame 1, which is read as the video's second frame. {IF_FROM_ONE}")
     return found
 
 
 def _check_unread(table: Table) -> None:
     unread = {label: plain_label(label) for label in table.unread}
     for label, plain in unread.items():
-        if "frame" not in table and "slice" not in table and _MAY_BE_FRAME.search(plain):
+        if not _frame_column(table) and _MAY_BE_FRAME.search(plain):
             raise UsageError(
                 f"{table.name} has a column {label}, and none called frame. Give each point's frame number "
                 f"in a column called frame, or remove {label}."
@@ -96,15 +104,25 @@ def _check_unread(table: Table) -> None:
         say(f"{table.name}: these columns are not used: {', '.join(others)}.")
 
 
-def _frames(table: Table, file: AnnotationFile) -> np.ndarray:
-    if "frame" not in table and "slice" not in table:
-        return np.full(len(table), file.query_frame)
-    # In ImageJ's tables a hyperstack's time is in Frame, and a plain stack's in Slice.
-    column = "frame" if "frame" in table else "slice"
-    numbers, first = table.integers(column), file.first_frame
-    if "slice" in table and numbers.min() > 0:
-        first = 1
+def _frame_column(table: Table) -> str | None:
+    """In ImageJ's tables a hyperstack's time is in Frame, and a plain stack's in Slice."""
+    return next((column for column in ("frame", "slice") if column in table), None)
+
+
+def _first_frame(table: Table, file: AnnotationFile) -> int:
+    """The number that the table gives to a video's first frame."""
+    if not (column := _frame_column(table)):
+        return file.first_frame
+    if "slice" in table and table.integers(column).min() > 0:
         say(f"{table.name}: the column {table.labels[column]} is taken to count from 1, as ImageJ's does.")
+        return 1
+    return 1 if plain_label(table.labels[column]) == plain_label(_FROM_ONE) else file.first_frame
+
+
+def _frames(table: Table, file: AnnotationFile) -> np.ndarray:
+    if not (column := _frame_column(table)):
+        return np.full(len(table), file.query_frame)
+    numbers, first = table.integers(column), file.first_frame
     if numbers.min() < first:
         raise table.error(numbers.argmin(), f"frame {numbers.min()} is before the first, which is {first}")
     return numbers - first

@@ -85,7 +85,7 @@ def _fitted(marks: Marks, source: Source, recipe: Recipe) -> Marks | None:
             fitted, last = marks.fitted(video), int(marks.frame.max())
             video.sliced(last, last + 1)
     except NoFrames:
-        raise marks.error(marks.frame.argmax(), f"{source.name} ends before this frame") from None
+        raise marks.past_the_end(source.name) from None
     except BadVideo:
         return None
     return fitted

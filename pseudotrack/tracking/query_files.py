@@ -46,7 +46,7 @@ def marks_of_named_videos(url: storage.Url, frame: int, first_frame: int) -> lis
 def within(marks: Marks, start: int, count: int, is_last: bool) -> Marks:
     """The marks on `count` frames from `start`, counted from there. With `is_last` the video ends there."""
     if is_last and marks.frame.max() >= start + count:
-        raise marks.error(marks.frame.argmax(), f"the frame must be a whole number below {start + count}")
+        raise marks.past_the_end(f"the video, of {start + count:,} frames,")
     own = marks.select((marks.frame >= start) & (marks.frame < start + count))
     kept = np.unique(own.track[own.visible])
     if not len(kept):

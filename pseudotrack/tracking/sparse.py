@@ -32,6 +32,7 @@ from pseudotrack.tracking.pose_files import write_deeplabcut, write_sleap
 from pseudotrack.tracking.query_files import first_queries, read_queries, within
 from pseudotrack.tracks import Size, Tracks, rescale
 
+TRAIL = 12  # frames
 _SUGGESTIONS = 5
 
 
@@ -41,7 +42,7 @@ def track_video(
     tracker: str,
     options: Mapping[str, Any],
     points: Points,
-    trail: int = 12,
+    trail: int = TRAIL,
     geometry: storage.Url | None = None,
     depth_scale: float | None = None,
     *,
@@ -100,7 +101,7 @@ def track_video(
         is_marked = np.zeros_like(tracks.valid)
         is_marked[marks.frame, marks.track] = True
         chosen = frames_to_mark(tracks, is_marked, video.size, _SUGGESTIONS)
-        result["frames_to_mark"] = [start + points.first_frame + frame for frame in chosen]
+        result["frames_to_mark"] = [start + marks.file.first_frame + frame for frame in chosen]
     return result | {"visible_share": float(tracks.visible.mean())}
 
 

@@ -195,12 +195,12 @@ def test_spellings_of_a_name_are_one_track_unless_a_frame_has_both(annotate):
 
 def test_frames_that_count_from_one_are_noticed(annotate, capsys):
     text = "track,frame,x,y\n0,1,10,20\n0,8,11,21\n"
-    with pytest.raises(UsageError, match=r"line 3.*--first-frame 1"):
+    with pytest.raises(UsageError, match=r"line 3.*frame_from_1"):
         annotate(text)
+    assert "starts at frame 1" in capsys.readouterr().err
+    assert np.flatnonzero(annotate(text.replace("frame", "Frame (from 1)")).visible).tolist() == [0, 7]
     assert np.flatnonzero(annotate(text, first_frame=1).visible).tolist() == [0, 7]
     assert not capsys.readouterr().err
-    annotate(text.replace(",8,", ",4,"))
-    assert "--first-frame 1" in capsys.readouterr().err
 
 
 def test_only_the_annotated_part_of_a_video_is_held(annotate):

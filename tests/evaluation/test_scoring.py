@@ -9,7 +9,7 @@ from pseudotrack.evaluation.scoring import evaluate, score_video
 from pseudotrack.media.writing import write_video
 from pseudotrack.teachers.lucas_kanade import LucasKanade
 from pseudotrack.tracks import TrackerInfo
-from tests.evaluation.footage import WIDTH, sliding
+from tests.evaluation.footage import WIDTH, sliding, tapvid_arrays
 
 VIDEO = sliding()
 
@@ -82,17 +82,21 @@ def test_videos_weigh_alike_and_those_with_nothing_to_score_are_left_out():
         evaluate({"exact": Sliding()}, [VIDEO, VIDEO])
 
 
-@pytest.mark.parametrize("mode", ["first", "strided"])
-def test_a_recording_that_is_too_long_to_hold_is_scored_in_windows(tmp_path, monkeypatch, mode):
+@pytest.mark.parametrize(("mode", "kind"), [("first", "csv"), ("strided", "csv"), ("first", "npz")])
+def test_a_recording_that_is_too_long_to_hold_is_scored_in_windows(tmp_path, monkeypatch, mode, kind):
     video = sliding(20)
     write_video(tmp_path / "long.mp4", video.frames, 25)
     rows = [f"{n},{t},{video.xy[t, n, 0]},{video.xy[t, n, 1]}" for t in (5, 15, 17) for n in (1, 2)]
-    (tmp_path / "long.csv").write_text("\n".join(["track,frame,x,y", *rows]))
+    if kind == "csv":
+        (tmp_path / "long.csv").write_text("\n".join(["track,frame,x,y", *rows]))
+    else:
+        arrays = {name: each[1:] for name, each in tapvid_arrays(video).items()}
+        np.savez(tmp_path / "long.npz", **arrays, labelled=np.isin(range(20), (5, 15, 17)))
     tracker = LucasKanade()
     tracker.info = replace(tracker.info, max_frames=8)
     whole = evaluate({"a": tracker}, tmp_path, mode)
 
-    monkeypatch.setattr("pseudotrack.evaluation.marks._MAX_HELD_BYTES", 0)
+    monkeypatch.setattr("pseudotrack.evaluation.annotated._MAX_HELD_BYTES", 0)
     (long,) = read_benchmark(tmp_path)
     assert not isinstance(long.frames, np.ndarray) and str(tmp_path) not in repr(long.frames)
     assert (

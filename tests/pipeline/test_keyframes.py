@@ -143,6 +143,8 @@ def test_marks_are_checked_before_any_work_and_other_marks_are_another_version(f
 
     first, moved = sources("video0.csv", ROWS), sources("video0.csv", ROWS.replace(",30", ",31"))
     assert first[0].version != moved[0].version and first[1].version == moved[1].version
+    from_one = "track,frame_from_1,x,y\n" + "".join(f"nose,{t + 1},{70 - t},30\n" for t in KEYS)
+    assert sources("video0.csv", from_one + "nose,7,,\n")[0].version == first[0].version
     for name, rows, message in [
         ("other.csv", ROWS, "none of these videos"),
         ("video0.csv", ROWS + "nose,30,5,5\n", "line 6.*ends before"),

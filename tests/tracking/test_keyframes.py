@@ -90,3 +90,15 @@ def test_a_folder_of_annotations_serves_as_queries_and_is_not_overwritten(video,
     )
     track(video, tmp_path / "a.npz", Points(str(tmp_path / "b.npz")))
     assert (np.load(tmp_path / "a.npz")["xy"][SLID > 8] == (63.5, 47.5)).all()
+
+
+def test_suggested_frames_count_as_the_table_does(video, tmp_path):
+    rows = "".join(f"nose,{t + 1},{50 + SLID[t]},40\n" for t in range(30) if t != 7)
+    (tmp_path / "a.csv").write_text(f"track,frame_from_1,x,y\n{rows}")
+    assert track(video, tmp_path / "a.npz", Points(str(tmp_path / "a.csv")))["frames_to_mark"] == [8]
+    assert np.load(tmp_path / "a.npz")["xy"][3, 0, 0] == 50 + SLID[3]
+
+
+@pytest.mark.parametrize("out", ["folder", "a.csv"])
+def test_trails_are_refused_where_nothing_is_drawn(cli, video, tmp_path, out):
+    assert ".mp4" in cli("track", video, "--out", tmp_path / out, "--trail", 3, status=2).stderr

@@ -153,13 +153,13 @@ def test_no_input_is_overwritten_under_any_name(video, tmp_path):
 @pytest.mark.parametrize(
     ("queries", "message"),
     [
-        ("t,x,y\n40,5,5\n", "whole number below 40"),
+        ("t,x,y\n40,5,5\n", "of 40 frames, ends before"),
         ("t,x,y\n0,500,5\n", "128 wide"),
         ("t,x,y\n0,left,5\n", "line 2"),
         ("t,x,y\n", "one or more rows"),
         ("0,5,5\n", "header row"),
         ("time,x,y\n1.5,5,5\n", "frame number"),
-        ("Frame number,x,y\n40,5,5\n", "whole number below 40"),
+        ("Frame number,x,y\n40,5,5\n", "of 40 frames, ends before"),
     ],
 )
 def test_bad_queries_are_named(video, tmp_path, queries, message):
