@@ -15,27 +15,37 @@ from pseudotrack.networks.tiny.onnx import to_onnx
 from pseudotrack.teachers.registry import find_student, load_tracker
 from pseudotrack.teachers.weights import fetch_weights
 
+_PYTORCH_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin")
+
 
 def export_student(run: storage.Url, out: storage.Url) -> dict[str, Any]:
     """Write a student as ONNX, or under the official names. Another file at `out` is never replaced."""
     suffix = PurePath(os.fspath(out)).suffix.lower()
-    if suffix in (".safetensors", ".npz"):
-        raise UsageError(f"export writes no {suffix} files. End --out in .pth for PyTorch, or in .onnx.")
+    if suffix not in (".onnx", *_PYTORCH_SUFFIXES):
+        raise UsageError(
+            f"The name {storage.redact(out)} does not say which format to write. End it in .onnx for "
+            "tiny and small, or in .pth for the networks that have official PyTorch code."
+        )
     if run in ("tiny", "small"):
         tracker = load_tracker(run, device="cpu")
         network, card = tracker.network, StudentCard(tracker.resolution, tracker.info.licence, True)
     else:
         network, card = load_student(fetch_weights(find_student(run)))
-    if suffix == ".onnx":
-        if not isinstance(network, TinyNetwork):
-            raise UsageError("ONNX is written only for tiny and small of 0.3.0 or later, and their students.")
+    if isinstance(network, TinyNetwork):
+        if suffix != ".onnx":
+            raise UsageError(
+                "tiny, small and their students are pseudotrack's own networks, so no other PyTorch code "
+                "could load them. They export to ONNX: end --out in .onnx."
+            )
         content = to_onnx(network, card.resolution, card.licence)
+    elif suffix == ".onnx":
+        raise UsageError("ONNX is written only for tiny and small of 0.3.0 or later, and their students.")
     else:
         checkpoint = io.BytesIO()
         torch.save(network.to_official(), checkpoint)
         content = checkpoint.getvalue()
     if not storage.publish(out, content) and not _holds(out, content):
-        raise UsageError(f"{out} exists. Choose another --out, or remove it first.")
+        raise UsageError(f"{storage.redact(out)} exists. Choose another --out, or remove it first.")
     return {"file": storage.redact(out), "architecture": network.architecture, "licence": card.licence}
 
 

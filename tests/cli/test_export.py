@@ -44,16 +44,27 @@ def test_tapir_comes_out_as_it_went_in(tmp_path):
     torch.testing.assert_close(torch.load(tmp_path / "out.pth"), seeded_tensors("tapir"), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", ["tiny", "cotracker3_offline", "bootstapir"])
+@pytest.mark.parametrize("name", ["cotracker3_offline", "bootstapir"])
 def test_a_network_that_the_official_code_lacks_is_refused(name, tmp_path):
     with pytest.raises(UsageError, match="has a network like this"):
         export_student(debug_checkpoint(name, tmp_path), tmp_path / "out.pth")
     assert not (tmp_path / "out.pth").exists()
 
 
-def test_a_name_that_promises_another_format_is_refused(tmp_path):
-    with pytest.raises(UsageError, match=r"no \.safetensors files"):
-        export_student(debug_checkpoint("tapnext", tmp_path), tmp_path / "out.safetensors")
+@pytest.mark.parametrize(
+    ("name", "out", "words"),
+    [
+        ("tapnext", "out.safetensors", "which format"),
+        ("tapnext", "out.tflite", "which format"),
+        ("tapnext", "out", "which format"),
+        ("tapnext", "out.onnx", "only for tiny and small"),
+        ("tiny", "out.pth", r"end --out in \.onnx"),
+    ],
+)
+def test_a_format_that_cannot_be_written_is_refused(name, out, words, tmp_path):
+    with pytest.raises(UsageError, match=words):
+        export_student(debug_checkpoint(name, tmp_path), tmp_path / out)
+    assert not (tmp_path / out).exists()
 
 
 def test_a_folder_without_a_student_is_refused(tmp_path):
