@@ -1,8 +1,10 @@
 """Files that a release wrote. Every later version must open them: never write them again."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import pseudotrack
 from pseudotrack.dataset.integrity import verify
@@ -32,3 +34,16 @@ def test_a_student_of_format_1():
     now = tracker.track(then["frames"], then["queries"])
     np.testing.assert_allclose(now.xy, then["xy"], atol=0.01)
     np.testing.assert_allclose(now.visibility, then["visibility"], atol=0.001)
+
+
+@pytest.mark.parametrize("name", ["tiny", "small", "tapir", "bootstapir", "tapnext"])
+def test_a_student_of_0_3_0(name, tmp_path):
+    """Their large tensors repeat a short run of random numbers, so that the files compress."""
+    folder, student = FORMAT_1 / "students-0.3.0", tmp_path / "student.safetensors"
+    student.write_bytes(gzip.decompress((folder / f"{name}.safetensors.gz").read_bytes()))
+    then = np.load(folder / "tracks.npz")
+    tracker = pseudotrack.load_tracker(student, device="cpu", precision="float32")
+    now = tracker.track(then["frames"], then["queries"])
+    np.testing.assert_allclose(now.xy, then[f"{name}_xy"], atol=0.01)
+    for field in ("visibility", "confidence"):
+        np.testing.assert_allclose(getattr(now, field), then[f"{name}_{field}"], atol=0.001)
