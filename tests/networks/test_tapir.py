@@ -14,9 +14,8 @@ from tests.seeded import golden, seeded_tensors
 VARIANTS = ["tapir", "bootstapir"]
 
 
-def seeded_network(model, softmax_factor=20):
+def seeded_network(model):
     network = named_architecture(model).from_official(seeded_tensors(model))
-    network.set_softmax_factor(softmax_factor)
     return freeze(network, torch.device("cpu"), torch.float32)
 
 
@@ -44,7 +43,7 @@ def assert_matches(answer, expected, pattern="{}"):
 
 
 @pytest.mark.parametrize("model", VARIANTS)
-def test_golden(model):
+def test_golden(model, monkeypatch):
     expected, network = golden(f"{model}.basic"), seeded_network(model)
     count = len(expected["video"])
     inputs, outputs = record(network, "backbone.stem", "backbone", "matcher.embed", "matcher.heat", "mixer")
@@ -72,10 +71,10 @@ def test_golden(model):
         tolerance = 1e-4 * np.abs(expected[key]).max()
         np.testing.assert_allclose(result, expected[key], rtol=0, atol=tolerance, err_msg=key)
 
-
-def test_golden_with_softmax_factor_10():
-    expected = golden("bootstapir.basic")
-    assert_matches(run(seeded_network("bootstapir", 10), expected)[-1], expected, "{}_temperature10")
+    if model == "bootstapir":  # with the softmax factor of its training, on the maps that took seconds
+        monkeypatch.setattr(network.backbone, "forward", lambda _: (fine, coarse))
+        network.set_softmax_factor(10)
+        assert_matches(run(network, expected)[-1], expected, "{}_temperature10")
 
 
 def test_golden_with_two_passes_in_the_smallest_blocks(monkeypatch):

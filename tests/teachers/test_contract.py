@@ -23,7 +23,7 @@ CHEAPEST = {
     "cotracker3_online": (debug_checkpoint, {}),
     "cotracker2": (debug_checkpoint, {}),
     "tapir": (seeded_checkpoint, {}),
-    "bootstapir": (seeded_checkpoint, {}),
+    "bootstapir": (debug_checkpoint, {}),
     "tapnext": (
         lambda _, folder: seeded_checkpoint("tapnext_reduced", folder),
         {"size": "reduced", "resolution": (32, 48)},
