@@ -12,7 +12,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # Numbers in a block's largest intermediate. On a CPU that stays in the cache; on a GPU it bounds memory.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 21, 1 << 28
+_MIN_ONEDNN_PRODUCTS = 1 << 25  # with fewer, preparing its kernel costs more than it saves
 _GELU_SLOPE = -math.sqrt(8 / math.pi) / math.log(2)
+_HAS_WIDE_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 _WITHOUT_PLANS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -75,6 +79,29 @@ def is_eager_on_cpu(values: Tensor) -> bool:
     return values.is_cpu and not torch.compiler.is_compiling()
 
 
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`. PyTorch gives float32 to MKL, which is half as fast as oneDNN on AMD's AVX-512 cores."""
+    if (
+        _HAS_WIDE_ONEDNN
+        and is_eager_on_cpu(values)
+        and values.dtype == torch.float32
+        and values.numel() * len(weight) >= _MIN_ONEDNN_PRODUCTS
+        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+    ):
+        return torch.ops.mkldnn._linear_pointwise(values.contiguous(), weight, bias, "none", [], "")
+    return F.linear(values, weight, bias)
+
+
+class FrozenLinear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+        self.in_features, self.out_features = layer.in_features, layer.out_features
+
+    def forward(self, values: Tensor) -> Tensor:
+        return linear(values, self.weight, self.bias)
+
+
 class Mlp(nn.Module):
     def __init__(
         self, inputs: int, hidden: int, outputs: int | None = None, gelu: Literal["none", "tanh"] = "none"
@@ -95,15 +122,18 @@ def spare_columns(count: int, like: Tensor) -> int:
 
 
 def linear_of_parts(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A linear layer on parts (..., C) joined, with its inputs and outputs padded where that pays."""
+    """A linear layer on parts (..., C) joined, with its inputs and outputs padded where that pays.
+
+    The last part may bring its `spare_columns` of zeros along, which spares a copy.
+    """
     outputs, inputs = weight.shape
     more_inputs, more_outputs = spare_columns(inputs, weight), spare_columns(outputs, weight)
-    if more_inputs:
-        parts = [*parts, parts[0].new_zeros(*parts[0].shape[:-1], more_inputs)]
+    if missing := inputs + more_inputs - sum(part.shape[-1] for part in parts):
+        parts = [*parts, parts[0].new_zeros(*parts[0].shape[:-1], min(missing, more_inputs))]
     if more_inputs or more_outputs:
         weight = F.pad(weight, (0, more_inputs, 0, more_outputs))
         bias = bias if bias is None else F.pad(bias, (0, more_outputs))
-    return F.linear(torch.cat(list(parts), -1) if len(parts) > 1 else parts[0], weight, bias)[..., :outputs]
+    return linear(torch.cat(list(parts), -1) if len(parts) > 1 else parts[0], weight, bias)[..., :outputs]
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:

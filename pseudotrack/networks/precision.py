@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 
 from pseudotrack.errors import UsageError
-from pseudotrack.networks.layers import StaysFloat32, compile_parts
+from pseudotrack.networks.layers import FrozenLinear, StaysFloat32, compile_parts
 from pseudotrack.networks.winograd import WinogradConv
 
 Network = TypeVar("Network", bound=torch.nn.Module)
@@ -78,16 +78,18 @@ def freeze(network: Network, device: torch.device, dtype: torch.dtype, compile: 
     if compile:
         compile_parts(network)
     elif device.type == "cpu" and dtype == torch.float32:
-        _use_fewer_multiplications(network)
+        _use_faster_layers(network)
     # Freeing one block just under 32 MB raises the sizes from which glibc hands memory back to the system
     # (mallopt(3), M_MMAP_THRESHOLD). Otherwise every layer's intermediates are paged in anew on a CPU.
     torch.empty(31 << 20, dtype=torch.uint8)
     return network
 
 
-def _use_fewer_multiplications(network: torch.nn.Module) -> None:
+def _use_faster_layers(network: torch.nn.Module) -> None:
     """Replace the layers that gain by it. Tensor names do not change."""
     for name, layer in network.named_children():
         if WinogradConv.gains(layer):
             setattr(network, name, WinogradConv(layer))  # type: ignore[arg-type]
-        _use_fewer_multiplications(layer)
+        elif type(layer) is torch.nn.Linear:
+            setattr(network, name, FrozenLinear(layer))
+        _use_faster_layers(layer)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from pseudotrack.networks.layers import blockwise, resize_frames, tanh_gelu
+from pseudotrack.networks.layers import blockwise, linear, resize_frames, tanh_gelu
 from pseudotrack.networks.precision import freeze
 from pseudotrack.networks.winograd import WinogradConv
 
@@ -28,6 +28,16 @@ def test_blocks_cover_every_item_in_order_within_the_budget(count, item_size, wi
 def test_the_fast_gelu_is_pytorchs():
     values = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e20, 1e20])])
     torch.testing.assert_close(tanh_gelu(values.clone()), F.gelu(values, approximate="tanh"))
+
+
+@pytest.mark.parametrize("bias", [None, torch.linspace(-1, 1, 384)])
+def test_a_large_linear_layer_is_pytorchs_on_any_layout_and_keeps_its_gradient(bias):
+    torch.manual_seed(0)
+    values, weight = torch.randn(200, 3, 256).transpose(0, 1), (torch.randn(256, 384) / 16).T
+    with torch.no_grad():
+        torch.testing.assert_close(linear(values, weight, bias), F.linear(values, weight, bias))
+    linear(values.requires_grad_(), weight, bias).sum().backward()
+    torch.testing.assert_close(values.grad[0, 0], weight.sum(0))
 
 
 def test_frames_are_resized_edge_to_edge_as_opencv_does():

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pseudotrack.networks.layers import spare_columns
 from pseudotrack.networks.patches import correlate_patches, sample_patches
 
 LEVELS, RADIUS = 5, 4
@@ -37,7 +38,7 @@ class Correlation:
                 self._volumes.append(anchors.bmm(maps.flatten(1, 2).mT).view(1, -1, *size, 1))
 
     def __call__(self, motion: Tensor) -> Tensor:
-        """Displacements (S, h, w, 2) in cells -> (S, h, w, 405)."""
+        """Displacements (S, h, w, 2) in cells -> (S, h, w, 405), with zeros up to 408 on a GPU."""
         places = [(motion.flatten(1, 2) + self._cells)[None] / 2**level for level in range(LEVELS)]
         templates = self._anchor[None, :, None]
         fine = [
@@ -48,7 +49,9 @@ class Correlation:
             sample_patches(volumes, self._volume_numbers[None], xy, RADIUS)
             for volumes, xy in zip(self._volumes, places[len(fine) :], strict=True)
         ]
-        # A patch's samples are listed column by column.
-        return torch.stack([patches[0, ..., 0].mT for patches in fine + coarse], 2).view(
-            *motion.shape[:3], -1
-        )
+        likeness = self._anchor.new_empty(*motion.shape[:3], CHANNELS + spare_columns(CHANNELS, motion))
+        likeness[..., CHANNELS:] = 0
+        slots = likeness.flatten(1, 2)[..., :CHANNELS].unflatten(-1, (LEVELS, -1, 2 * RADIUS + 1))
+        for slot, patches in zip(slots.unbind(2), fine + coarse, strict=True):
+            slot.copy_(patches[0, ..., 0].mT)  # a patch's samples are listed column by column
+        return likeness

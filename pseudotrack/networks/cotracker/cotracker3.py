@@ -26,7 +26,14 @@ from pseudotrack.networks.cotracker.official import COTRACKER3_NAMES, CoTrackerN
 from pseudotrack.networks.cotracker.sliding import SlidingNetwork
 from pseudotrack.networks.cotracker.transformer import UpdateTransformer
 from pseudotrack.networks.initial import head, xavier
-from pseudotrack.networks.layers import Compilable, Mlp, is_eager_on_cpu, linear_of_parts, spare_columns
+from pseudotrack.networks.layers import (
+    Compilable,
+    Mlp,
+    is_eager_on_cpu,
+    linear,
+    linear_of_parts,
+    spare_columns,
+)
 from pseudotrack.networks.patches import correlate_patches, sample_patches
 from pseudotrack.networks.prediction import Estimate, Prediction, Window, at_queries
 
@@ -51,7 +58,7 @@ class _Correlation(Mlp, Compilable):
             hidden = []
             for level, (maps, templates) in enumerate(zip(levels, patches.unbind(2), strict=True)):
                 volume = correlate_patches(maps, _cells(xy, level), templates, RADIUS)
-                hidden.append(F.gelu(F.linear(volume.flatten(3), first, self.expand.bias)))
+                hidden.append(F.gelu(linear(volume.flatten(3), first, self.expand.bias)))
             return linear_of_parts([*hidden, state], weight).add_(bias)
 
         limit = _CPU_TOKENS if is_eager_on_cpu(xy) else _GPU_TOKENS

@@ -49,7 +49,7 @@ class _Block(Compilable):
 
     def forward(self, maps: Tensor) -> Tensor:
         active = self.first_norm(maps).relu_()
-        hidden = self.first(pad_far_sides(active) if self.strided else active)
+        hidden = self.first(_pad_far_sides(active) if self.strided else active)
         result = self.second(self.second_norm(hidden).relu_())
         return result.add_(self.shortcut(active) if self.shortcut else maps)
 
@@ -66,7 +66,7 @@ class _ExtraBlock(Compilable):
         return self.project(tanh_gelu(self.expand(normed))).add_(normed)
 
 
-def pad_far_sides(maps: Tensor) -> Tensor:
+def _pad_far_sides(maps: Tensor) -> Tensor:
     """The padding of a strided convolution in JAX, where TAPIR was trained: right and bottom only."""
     return F.pad(maps, (0, 1, 0, 1))
 

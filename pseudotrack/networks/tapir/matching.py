@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from pseudotrack.networks.layers import Compilable, StaysFloat32, blockwise
-from pseudotrack.networks.tapir.backbone import pad_far_sides
 
 _HIDDEN = 16
 _PEAK_RADIUS = 5  # cells
@@ -18,7 +17,7 @@ class Matcher(Compilable, StaysFloat32):
         self.softmax_factor = softmax_factor
         self.embed = nn.Conv2d(1, _HIDDEN, 3, padding=1)
         self.heat = nn.Conv2d(_HIDDEN, 1, 3, padding=1)
-        self.summarise = nn.Conv2d(_HIDDEN, 32, 3, stride=2)
+        self.summarise = nn.Conv2d(_HIDDEN, 32, 3, stride=2, padding=2)
         self.judge = nn.Sequential(nn.Linear(32, 16), nn.ReLU(), nn.Linear(16, 2))
 
     def forward(self, maps: Tensor, templates: Tensor) -> Tensor:
@@ -43,7 +42,11 @@ class Matcher(Compilable, StaysFloat32):
 
     def _match(self, costs: Tensor) -> Tensor:
         hidden = self.embed(costs).relu_()
-        logits = self.judge(self.summarise(pad_far_sides(hidden)).relu_().mean((2, 3)))
+        # These are the outputs that padding only the far sides would give, without a copy of the hidden maps.
+        summary = self.summarise(hidden).relu_()[
+            ..., 1 : 1 + costs.shape[2] // 2, 1 : 1 + costs.shape[3] // 2
+        ]
+        logits = self.judge(summary.mean((2, 3)))
         return torch.cat([_peak(self.softmax_factor * self.heat(hidden)[:, 0]), logits], -1)
 
 

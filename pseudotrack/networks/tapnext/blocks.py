@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pseudotrack.networks.initial import normal
-from pseudotrack.networks.layers import Compilable, Mlp, StaysFloat32, attend, split_heads, tanh_gelu
+from pseudotrack.networks.layers import Compilable, Mlp, StaysFloat32, attend, linear, split_heads, tanh_gelu
 
 _TAPS = 4
 _EPSILON = 1e-6
@@ -47,14 +47,14 @@ class Block(nn.Module):
 def scan(decay: Tensor, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
     """h[t] = decay[t] h[t - 1] + inputs[t] along axis 1, from `hidden` on. Returns every h, and the last.
 
-    A scan through running products would lose the gradient once they get small. It may overwrite `inputs`.
+    A scan through running products would lose the gradient once they get small. It may overwrite `decay`.
     """
     steps = zip(decay.unbind(1), inputs.unbind(1), strict=True)
     if torch.is_grad_enabled():
         return torch.stack([hidden := step.addcmul(share, hidden) for share, step in steps], 1), hidden
     for share, step in steps:
-        hidden = step.addcmul_(share, hidden)
-    return inputs, hidden.clone()  # a view would keep all frames alive
+        hidden = torch.addcmul(step, share, hidden, out=share)
+    return decay, hidden.clone()  # a view would keep all frames alive
 
 
 class _Write(Compilable):
@@ -78,8 +78,8 @@ class _Write(Compilable):
         smooth = F.conv2d(values.permute(0, 3, 1, 2), kernels, self.taps_bias, groups=len(kernels))
         smooth = smooth.permute(0, 2, 3, 1).unflatten(-1, self.input_gate.bias.shape)
         decay = self.decay(self.decay_gate(smooth), is_first)
-        share = _CappedRoot.apply(torch.addcmul(decay.new_ones(()), decay, decay, value=-1))
-        inputs = share * (smooth * self.input_gate(smooth))
+        inputs = _times(self.input_gate(smooth), smooth)
+        inputs = _times(inputs, _input_share(decay, smooth))
         gate = tanh_gelu(self.output_gate(normed))
         return decay, inputs, gate, values[:, 1 - _TAPS :].clone()
 
@@ -113,6 +113,14 @@ class _Decay(StaysFloat32):
         return torch.addcmul(reset, gate, -_RATE_FACTOR * F.softplus(self.rate).view(gate.shape[-2:])).exp_()
 
 
+def _input_share(decay: Tensor, like: Tensor) -> Tensor:
+    """sqrt(1 - decay^2). Once the difference is taken, a half format holds it well enough to track."""
+    one = decay.new_ones(())
+    if torch.is_grad_enabled() or torch.compiler.is_compiling():
+        return _CappedRoot.apply(torch.addcmul(one, decay, decay, value=-1))
+    return torch.addcmul(one, decay, decay, value=-1, out=torch.empty_like(decay, dtype=like.dtype)).sqrt_()
+
+
 class _CappedRoot(torch.autograd.Function):
     """A square root whose slope stays finite at 0."""
 
@@ -143,7 +151,7 @@ class _Read(Compilable):
         tokens = tokens + self.output(_times(gate.view_as(hidden), hidden).flatten(-2))
         normed = self.norm(tokens)
         gate, values = (
-            F.linear(normed, weight.T, bias.flatten())
+            linear(normed, weight.T, bias.flatten())
             for weight, bias in zip(self.expand.unbind(), self.expand_bias.unbind(), strict=True)
         )
         return tokens + self.project(_times(tanh_gelu(gate), values))
