@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pseudotrack.networks.base import StudentNetwork
-from pseudotrack.networks.student_file import StudentCard
+from pseudotrack.networks.student_file import StudentCard, is_student_file
 from pseudotrack.networks.tapnext.checkpoint import is_jax_file
 from pseudotrack.networks.tapnext.model import TapNextNetwork
 from pseudotrack.teachers.student import StudentTracker
@@ -20,5 +20,5 @@ class TapNext(StudentTracker):
         if is_jax_file(self.weights_path):
             return TapNextNetwork.from_jax(self.weights_path, size), StudentCard.of(TapNextNetwork.spec)
         network, card = super()._load(size)
-        is_large = _TRAINED_AT_512 in self.weights_path.name
+        is_large = _TRAINED_AT_512 in self.weights_path.name and not is_student_file(self.weights_path)
         return network, replace(card, resolution=(512, 512)) if is_large else card

@@ -51,6 +51,9 @@ def test_the_512_model_is_known_by_its_name_in_the_users_folder(weights, tmp_pat
     monkeypatch.setenv("PSEUDOTRACK_WEIGHTS", str(tmp_path))
     released = "https://storage.googleapis.com/gresearch/tapnextpp/tapnextpp_512.ckpt"
     assert (load(released).resolution, load(weights).resolution) == ((512, 512), (256, 256))
+    student = tmp_path / "tapnextpp_512_tuned.safetensors"  # which states its own
+    save_student(student, load(weights).network, StudentCard((64, 64), "Apache-2.0", True))
+    assert load(student).resolution == (64, 64)
 
 
 def test_the_jax_checkpoints_and_their_students_are_kept_from_what_they_cannot_do(weights, tmp_path):
