@@ -16,24 +16,23 @@ from pseudotrack.evaluation.summary import summary
 from pseudotrack.seeds import generator
 from pseudotrack.student.data.synthetic import generated_example
 
-SCENES = 48
-COMMON = {"size": "reduced", "frames": 4, "min_frames": None, "span": [8, 16], "optimiser": "muon"}
-COMMON |= {"scenes": {"speed": 3, "clean": True, "first_frame_share": 1}, "scene_uses": 4}
+SCENES = 256
+COMMON = {"size": "reduced", "min_frames": None, "span": [8, 16], "optimiser": "muon", "learning_rate": 3e-3}
+COMMON |= {"scenes": {"speed": 3, "clean": True, "first_frame_share": 1}}
 COMMON |= {"validation_clips": 0, "validations": 1, "precision": "float32", "loader_threads": 1}
-TAPIR = {"height": 64, "width": 64, "points": 64, "iterations": 2, "steps": 350, "learning_rate": 3e-3}
-TAPIR |= {"scene_uses": 2}
-RUNS = {
-    "tapir": TAPIR,
-    "bootstapir": TAPIR,
-    "tapnext": {
-        "height": 32,
-        "width": 32,
-        "points": 16,
-        "batch_size": 8,
-        "steps": 1500,
-        "learning_rate": 3e-3,
-    },
+TAPIR = {
+    "height": 128,
+    "width": 128,
+    "frames": 4,
+    "points": 48,
+    "iterations": 2,
+    "steps": 300,
+    "scene_uses": 2,
 }
+# TAPNext compares each patch only with itself, so it first learns motions that are small beside a patch.
+TAPNEXT = {"height": 32, "width": 32, "frames": 8, "points": 12, "batch_size": 4, "steps": 2400}
+TAPNEXT |= {"scene_uses": 6, "weight_decay": 0}
+RUNS = {"tapir": TAPIR, "bootstapir": TAPIR, "tapnext": TAPNEXT}
 
 
 class Still:
@@ -49,7 +48,6 @@ def main() -> None:
     parser.add_argument("network", choices=RUNS)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--out", help="keep the run in this folder")
-    parser.add_argument("--side", type=int, help="score on scenes of this size, not on that of training")
     options = parser.parse_args()
     chosen = {"pretrain": COMMON | RUNS[options.network] | {"network": options.network}}
     recipe = pseudotrack.load_recipe(chosen, options.overrides)
@@ -60,12 +58,11 @@ def main() -> None:
         started = time.process_time()
         student = pseudotrack.pretrain(options.out or scratch, recipe)["student"]
         print(f"{settings.steps} steps took {time.process_time() - started:.0f} s of CPU time.")
-        size = (options.side, options.side) if options.side else size
         trackers = {
             "never moves": Still(),
-            options.network: pseudotrack.load_tracker(student, precision="float32", resolution=size),
+            options.network: pseudotrack.load_tracker(student, precision="float32"),
         }
-        scenes = [generated_example(generator(0, "unseen", n), settings, size) for n in range(SCENES)]
+        scenes = [generated_example(generator(0, "scored", n), settings, size) for n in range(SCENES)]
         videos = [AnnotatedVideo(str(n), each.frames, each.xy, each.visible) for n, each in enumerate(scenes)]
         print(summary(evaluate(trackers, videos)))
 

@@ -16,6 +16,7 @@ from pseudotrack.networks.tapnext.blocks import scan
 from pseudotrack.networks.tapnext.checkpoint import NAMES
 from pseudotrack.networks.tapnext.heads import certainty, peak
 from pseudotrack.networks.tapnext.model import TapNextConfig, TapNextNetwork, position_code
+from pseudotrack.student.start import from_scratch
 from pseudotrack.tracks import rescale
 from tests.networks.recording import record
 from tests.seeded import full_size, golden, seeded_tensors, tensor_list
@@ -105,6 +106,16 @@ def test_a_batch_in_training_gives_each_clips_own_answer_and_every_parameter_a_g
         gradients.append(torch.autograd.grad(sum(map(torch.sum, answer.final())), list(network.parameters())))
     torch.testing.assert_close(*gradients)
     assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients[0])
+
+
+@pytest.mark.parametrize("size", ["reduced", "debug"])
+def test_from_scratch_every_parameter_learns_and_the_first_guess_is_one_smooth_peak(size):
+    network, _ = from_scratch(TapNextNetwork, size, 0)
+    generator = torch.Generator().manual_seed(0)
+    answer = network(torch.randint(256, (1, 5, 16, 24, 3), generator=generator), torch.eye(3)[None])
+    gradients = torch.autograd.grad(sum(map(torch.sum, answer.final())), list(network.parameters()))
+    assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients)
+    assert (answer.extras.diff(n=2) < 0).all()
 
 
 def test_the_scan_has_the_right_gradient_where_the_running_product_vanishes():

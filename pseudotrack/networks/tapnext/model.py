@@ -14,6 +14,7 @@ from pseudotrack.networks.checkpoints import load_strictly, official_name
 from pseudotrack.networks.initial import normal
 from pseudotrack.networks.losses import LossSettings, distance_huber, from_query_on, mean_per_clip
 from pseudotrack.networks.prediction import Batch, Prediction
+from pseudotrack.networks.tapnext import initial
 from pseudotrack.networks.tapnext.blocks import Block, Memory
 from pseudotrack.networks.tapnext.checkpoint import NAMES, POSITION_TABLE, read_jax
 from pseudotrack.networks.tapnext.heads import BINS, Heads, certainty, peak
@@ -68,7 +69,16 @@ class TapNextNetwork(StudentNetwork):
         half_weights=True,
         whole_frames=True,
         learning_rate=2e-5,
-        adam_parameters=("heads", "_query", "codes", "taps", "bias", "_gate.weight"),
+        adam_parameters=(
+            "visibility",
+            "position.6",
+            "_query",
+            "codes",
+            "taps",
+            "bias",
+            "input_gate",
+            "decay_gate",
+        ),
         resolution=(256, 256),
         licence="Apache-2.0",
     )
@@ -117,8 +127,16 @@ class TapNextNetwork(StudentNetwork):
     @torch.no_grad()
     def initialise(self, fetch: Callable[[str], Path]) -> None:
         """Each patch starts with the code of a query at its centre, so that points can find their patches."""
+        width = self.config.width
+        channels = initial.Channels(_frequencies(width).repeat(4))
         rows, columns = ((torch.arange(side) + 0.5) * BINS / side - 0.5 for side in _GRID)
-        self.patch_codes.copy_(position_code(torch.cartesian_prod(rows, columns).flip(-1), self.config.width))
+        codes = position_code(torch.cartesian_prod(rows, columns).flip(-1), width)
+        self.patch_codes.copy_(codes * channels.place)
+        self.at_query -= codes.mean(0) * channels.constant
+        initial.start_embedding(self.patch_embedding, channels)
+        for block in self.blocks:
+            initial.start_block(block, channels, block is self.blocks[0])  # type: ignore[arg-type]
+        initial.start_bins(self.heads.position[-1])  # type: ignore[arg-type]
 
     def start(self, queries: Tensor, size: tuple[int, ...]) -> Stream:
         codes = position_code(to_bins(queries[..., 1:], size), self.config.width)
@@ -196,7 +214,10 @@ def _to_pixels(bins: Tensor, size: tuple[int, ...]) -> Tensor:
 
 def position_code(bins: Tensor, width: int) -> Tensor:
     """(..., 2) -> (..., width): sines and cosines of x, then of y, interpolated between whole bins."""
-    frequencies = 10_000 ** -torch.linspace(0, 1, width // 4, dtype=torch.float64, device=bins.device)
-    angles = torch.arange(BINS + 1, device=bins.device)[:, None] * frequencies
+    angles = torch.arange(BINS + 1, device=bins.device)[:, None] * _frequencies(width, bins.device)
     table, bins = torch.cat([angles.sin(), angles.cos()], -1).float(), bins.clamp(0, BINS - 1)
     return torch.lerp(table[bins.long()], table[bins.long() + 1], bins.frac()[..., None]).flatten(-2)
+
+
+def _frequencies(width: int, device: torch.device | None = None) -> Tensor:
+    return 10_000 ** -torch.linspace(0, 1, width // 4, dtype=torch.float64, device=device)
