@@ -39,7 +39,11 @@ def export_student(run: storage.Url, out: storage.Url) -> dict[str, Any]:
             )
         content = to_onnx(network, card.resolution, card.licence)
     elif suffix == ".onnx":
-        raise UsageError("ONNX is written only for tiny and small of 0.3.0 or later, and their students.")
+        raise UsageError(
+            "ONNX is written only for tiny and small of 0.3.0 or later, and their students. "
+            f"This student's network is {network.architecture}. To get one that exports, train tiny on "
+            "the same labels: pseudotrack train DATASET --out NEW_FOLDER"
+        )
     else:
         checkpoint = io.BytesIO()
         torch.save(network.to_official(), checkpoint)

@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
-from pseudotrack.errors import UsageError
 from pseudotrack.networks.base import EncoderNetwork, StudentSpec, compute_dtype
 from pseudotrack.networks.checkpoints import read_tensors
 from pseudotrack.networks.losses import LossSettings
@@ -121,9 +120,6 @@ class TinyNetwork(EncoderNetwork):
         for part in filter(None, (self.encoder, self.backbone)):
             freeze(part, device, dtype, compile)
         return self.requires_grad_(False).eval().to(device)
-
-    def to_official(self) -> dict[str, Tensor]:
-        raise UsageError("No official code has a network like this. Export it with --out FILE.onnx.")
 
     def encode_frames(self, frames: Tensor) -> list[Tensor]:
         images = (frames.float() * (2 / 255) - 1).to(compute_dtype(self)).permute(0, 3, 1, 2)
