@@ -132,7 +132,7 @@ class TapNextNetwork(StudentNetwork):
         rows, columns = ((torch.arange(side) + 0.5) * BINS / side - 0.5 for side in _GRID)
         codes = position_code(torch.cartesian_prod(rows, columns).flip(-1), width)
         self.patch_codes.copy_(codes * channels.place)
-        self.at_query -= codes.mean(0) * channels.constant
+        self.at_query.sub_(codes.mean(0) * channels.constant)
         initial.start_embedding(self.patch_embedding, channels)
         for block in self.blocks:
             initial.start_block(block, channels, block is self.blocks[0])  # type: ignore[arg-type]
