@@ -1,6 +1,7 @@
 """How good are the built-in trackers, alone and fused, and do they know when they have lost a point?
 
     python benchmarks/label_quality.py ANNOTATED... [--cache FOLDER] [--weights tiny=FILE] [--only NAME...]
+                                       [--window FRAMES]
 
 Each ANNOTATED is what `evaluate --data` takes, and gets a table. Every second video by name, starting with
 the first, is for choosing settings. The others are reported again as "held out".
@@ -26,6 +27,7 @@ from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.evaluation.scoring import score_video, video_queries
 from pseudotrack.teachers.consensus.fusion import DEFAULT_POOL, RULE, fuse
 from pseudotrack.teachers.weights import file_sha256
+from pseudotrack.teachers.windows import track_in_windows
 from pseudotrack.tracks import rescale
 
 SINGLE = ("lucas_kanade", "flow_warp", "tiny", "small")
@@ -52,8 +54,8 @@ class Replay:
 class Answers:
     """Each teacher runs once on a video, and its answer serves every pool."""
 
-    def __init__(self, folder: Path, weights: dict[str, str]) -> None:
-        self._folder, self._weights = folder, weights
+    def __init__(self, folder: Path, weights: dict[str, str], window: int | None) -> None:
+        self._folder, self._weights, self._window = folder, weights, window
         self._trackers: dict[str, Tracker] = {}
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -65,13 +67,25 @@ class Answers:
             )
         tracker, (queries, _) = self._trackers[name], video_queries(video, "first")
         weights = file_sha256(tracker.weights_path) if hasattr(tracker, "weights_path") else ""
-        key = hashlib.sha256(f"{name} {weights} {video.name}".encode() + queries.tobytes()).hexdigest()
+        described = f"{name} {weights} {video.name} {self._window}"
+        key = hashlib.sha256(described.encode() + queries.tobytes()).hexdigest()
         if not (path := self._folder / f"{key[:24]}.npz").exists():
-            tracks = tracker.track(video.frames, queries)
+            tracks = self._tracks(tracker, video.frames, queries)
             np.savez(path, xy=tracks.xy, visibility=tracks.visibility, confidence=tracks.confidence)
         return tracker.info.rule.tracks(**np.load(path))
 
+    def _tracks(self, tracker: Tracker, frames: np.ndarray, queries: np.ndarray) -> Tracks:
+        if not self._window:
+            return tracker.track(frames, queries)
+
+        def one_window(numbers: np.ndarray, part: np.ndarray) -> Tracks:
+            return tracker.track(frames[numbers], part)
+
+        return track_in_windows(one_window, len(frames), frames.shape[1:3], queries, self._window)
+
     def pooled(self, pool: list, video: AnnotatedVideo) -> Tracks:
+        if self._window and pool == DEFAULT_POOL:  # as a tracker, it fuses each window before the next begins
+            pool = ["consensus"]
         labels = {str(place): self.of(Teacher.parse(entry), video) for place, entry in enumerate(pool)}
         return labels["0"] if len(pool) == 1 else fuse(video.frames, video_queries(video, "first")[0], labels)
 
@@ -127,13 +141,13 @@ def main() -> None:
         "--weights", action="append", default=[], help="In place of a tracker's bundled ones."
     )
     parser.add_argument("--only", nargs="+", choices=POOLS, default=list(POOLS))
+    parser.add_argument("--window", type=int, help="Track in windows of so many frames, as for a long video.")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
-        answers = Answers(
-            arguments.cache or Path(scratch), dict(each.split("=", 1) for each in arguments.weights)
-        )
+        weights = dict(each.split("=", 1) for each in arguments.weights)
+        answers = Answers(arguments.cache or Path(scratch), weights, arguments.window)
         for data in arguments.data:
             report(data, {name: POOLS[name] for name in arguments.only}, answers)
 
