@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# Few steps, so that the demo takes minutes on two cores. `make demo SET=` trains for as long as the default.
-SET ?= --set student.steps=100
-OUT ?= demo/$(if $(VIDEOS),$(notdir $(abspath $(firstword $(VIDEOS)))),generated)-run
+# Few clips and steps, so that the demo takes minutes on two cores. `make demo SET=` runs the default recipe.
+SET ?= --set clips.per_video=2 --set student.steps=600 --set student.validations=1
+OUT ?= demo/$(if $(VIDEOS),$(notdir $(abspath $(firstword $(VIDEOS)))),tape)-run
 
 .PHONY: install demo test check
 
@@ -15,8 +15,14 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(INSTALLED)
-	$(if $(VIDEOS),,$(BIN)/python -m pseudotrack.demo demo/generated)
-	$(BIN)/pseudotrack run $(or $(VIDEOS),demo/generated) --out $(OUT) $(SET)
+ifdef VIDEOS
+	$(BIN)/pseudotrack run $(VIDEOS) --out $(OUT) $(SET)
+else
+	$(BIN)/python -m pseudotrack.demo demo/tape/videos
+	$(BIN)/python -m pseudotrack.demo demo/tape/annotated --annotated
+	$(BIN)/pseudotrack run demo/tape/videos --out $(OUT) --set student.annotations=demo/tape/annotated $(SET)
+	@echo "This footage is generated. For real footage, see docs/results/student-gain.md."
+endif
 
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q pseudotrack  # for the hundreds of processes that the tests start

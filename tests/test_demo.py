@@ -1,11 +1,12 @@
+from pseudotrack import load_tracker
 from pseudotrack.demo import write_demo_videos
-from pseudotrack.media.video import read_video
+from pseudotrack.evaluation.scoring import evaluate
 
 
-def test_missing_videos_are_written_and_others_kept(tmp_path):
-    (tmp_path / "scene-1.mp4").write_bytes(b"mine")
-    write_demo_videos(str(tmp_path), videos=2)
+def test_missing_videos_are_written_with_their_true_tracks_and_others_kept(tmp_path):
+    (tmp_path / "generated-test-1.mp4").write_bytes(b"mine")
+    write_demo_videos(str(tmp_path), videos=2, annotated=True)
 
-    frames = read_video(tmp_path / "scene-2.mp4")
-    assert (tmp_path / "scene-1.mp4").read_bytes() == b"mine"
-    assert abs(frames[-1].astype(int) - frames[0]).mean() > 5
+    assert (tmp_path / "generated-test-1.mp4").read_bytes() == b"mine"
+    result = evaluate({"": load_tracker("lucas_kanade")}, tmp_path / "generated-test-2.csv")
+    assert result["trackers"][""]["right"] > 80
