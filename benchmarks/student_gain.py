@@ -1,8 +1,7 @@
-"""Do pseudo-labels improve a student? Label, fine-tune, and score against the start on annotated video.
+"""Do pseudo-labels improve a student? Score it beside its start, a control and its teachers.
 
-    python benchmarks/student_gain.py UNLABELLED LABELLED --out DIR [--control] [--ablate NAME... | all]
+    python benchmarks/student_gain.py VIDEOS... --score ANNOTATED --out DIR [--seeds 0 1 2] [--control]
 
-Differences are paired by video, with 95% intervals. Choose settings on half A and confirm them on half B.
 DIR keeps every dataset, student and score, so the same call resumes and a further variant costs one run.
 """
 
@@ -10,7 +9,7 @@ import argparse
 import hashlib
 import json
 import shlex
-import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,114 +23,127 @@ from pseudotrack.dataset.status import dataset_status
 from pseudotrack.evaluation.comparison import COMPARED, compare
 from pseudotrack.evaluation.readers import read_benchmark
 from pseudotrack.evaluation.scoring import evaluate
-from pseudotrack.networks.student_file import load_student
 from pseudotrack.progress import say
-from pseudotrack.student.run_folder import RunFolder
 
-CONTROL = "student.synthetic_share=1"
-# Both sides of each choice. The side that the recipe already takes is not run again.
-ABLATIONS = {
-    "teachers": ["teachers.pool=[flow_warp]", "teachers.pool=[flow_warp,lucas_kanade]"],
-    "queries": ["queries.sampler=sift", "queries.sampler=uniform queries.moving_share=0"],
-    "head": ["student.freeze_visibility=true", "student.freeze_visibility=false"],
-    "augmentation": ["student.augment=true", "student.augment=false"],
-    "synthetic": ["student.synthetic_share=0", "student.synthetic_share=0.3"],
-    "holding": ["student.hold_visibility=0", "student.hold_visibility=1"],
-    "labels": ["student.labels=random", "student.labels=filtered", "student.labels=fused"],
-}
-
-VideoScores = dict[str, dict[str, float]]
+Scores = dict[str, Any]  # "videos" and "left_out", as `compare` takes them
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(public_form(parts), sort_keys=True).encode()).hexdigest()[:10]
 
 
-def fine_tune(videos: str, out: Path, recipe: Recipe) -> Path:
-    """The run folder of this recipe. Recipes that label alike share a dataset."""
-    labelling = digest(videos, recipe.seed, recipe.clips, recipe.queries, recipe.teachers, recipe.shards)
-    dataset, run = out / f"dataset-{labelling}", out / f"run-{digest(labelling, recipe.student)}"
+def labelled(videos: list[str], out: Path, recipe: Recipe) -> Path:
+    """Recipes that label alike share a dataset."""
+    dataset = out / f"dataset-{digest(videos, recipe.seed, recipe.clips, recipe.queries, recipe.teachers)}"
     if not (dataset / "dataset.json").exists() or not dataset_status(dataset)["complete"]:
-        pseudotrack.label([videos], dataset, recipe)
-    pseudotrack.train([dataset], run, recipe)
+        pseudotrack.label(videos, dataset, recipe)
+    return dataset
+
+
+def fine_tuned(videos: list[str], out: Path, recipe: Recipe) -> Path:
+    """The run folder. A control sees no footage, so one serves for all videos."""
+    is_control = recipe.student.synthetic_share == 1
+    data = recipe.seed if is_control else labelled(videos, out, recipe).name
+    run = out / f"run-{digest(data, recipe.student)}"
+    if not (run / "summary.json").exists():
+        pseudotrack.train([labelled(videos, out, recipe)], run, recipe)
     return run
 
 
-def score(weights: Path, data: str, out: Path) -> VideoScores:
-    content = load_file(weights)
-    tensors = hashlib.sha256(b"".join(content[name].tobytes() for name in sorted(content))).hexdigest()
-    saved = out / f"scores-{digest(tensors, load_student(weights)[1], data)}.json"
-    if not saved.exists():
-        result = evaluate({"student": pseudotrack.load_tracker(weights)}, data)
-        saved.write_text(json.dumps(result["trackers"]["student"]["videos"]))
+def score(out: Path, data: str, tracker: str | Path, **options: Any) -> Scores:
+    identity = str(tracker)
+    if isinstance(tracker, Path):
+        content = load_file(tracker)
+        identity = hashlib.sha256(b"".join(content[name].tobytes() for name in sorted(content))).hexdigest()
+    if not (saved := out / f"scores-{digest(identity, options, data)}.json").exists():
+        result = evaluate({"": pseudotrack.load_tracker(tracker, **options)}, data)
+        saved.write_text(
+            json.dumps({"videos": result["trackers"][""]["videos"], "left_out": result["left_out"].get("")})
+        )
     return json.loads(saved.read_text())
 
 
-def cells(scores: VideoScores, baseline: VideoScores, videos: list[str]) -> str:
-    changes = compare({video: scores[video] for video in videos}, baseline)
-    texts = []
-    for figure in COMPARED:
-        mean = f"{np.nanmean([scores[video][figure] for video in videos]):.1f}"
-        interval = " ({low:+.1f} to {high:+.1f})" if np.isfinite(changes[figure]["low"]) else ""
-        change = ("{difference:+.1f}" + interval).format(**changes[figure])
-        texts.append(mean if scores is baseline else f"{mean}, {change}")
-    return " | ".join(texts)
+def averaged(seeds: list[Any]) -> Any:
+    if isinstance(seeds[0], dict):
+        return {key: averaged([each[key] for each in seeds]) for key in seeds[0]}
+    return seeds[0] and np.mean(seeds, axis=0)
 
 
-def rows(name: str, scores: VideoScores, start: VideoScores) -> list[str]:
-    videos = sorted(scores)
-    return [
-        f"| {name} | all | {cells(scores, start, videos)} |",
-        f"| | half A | {cells(scores, start, videos[::2])} |",
-        f"| | half B | {cells(scores, start, videos[1::2])} |",
+def mean(scores: Scores, figure: str) -> float:
+    return np.nanmean([video[figure] for video in scores["videos"].values()])
+
+
+def row(name: str, seeds: list[Scores], student: Scores) -> str:
+    """Intervals are over videos, or with under six of them over tracks, for the mean of the seeds."""
+    scores = averaged(seeds)
+    left_out = scores["left_out"] and (student["left_out"], scores["left_out"])
+    lead = compare(student["videos"], scores["videos"], left_out=left_out)
+    cells = [f"{mean(scores, figure):.1f}" for figure in (*COMPARED, "kept")]
+    cells += ["{difference:+.1f} ({low:+.1f} to {high:+.1f})".format(**lead[figure]) for figure in COMPARED]
+    cells.append(" ".join(f"{mean(each, 'delta_avg'):.1f}" for each in seeds))
+    cells.append(" ".join(f"{video['delta_avg']:.1f}" for video in scores["videos"].values()))
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def evidence(run: Path, out: Path, data: str) -> str:
+    """What the run could see of its last weights, beside how they truly changed."""
+    summary = json.loads((run / "summary.json").read_text())
+    first, last = summary["validations"][0], summary["validations"][-1]
+    before, after = (score(out, data, snapshot(run, each["step"])) for each in (first, last))
+    figures = {"pseudo_labels": "delta_avg", "cycle": "returned", "synthetic": "delta_avg"}
+    seen = [
+        f"{kind} {last[kind][key] - first[kind][key]:+.1f}" for kind, key in figures.items() if kind in last
     ]
+    true = mean(after, "delta_avg") - mean(before, "delta_avg")
+    return f"true change {true:+.1f}; {', '.join(seen)}; delivered step {summary['chosen_step']}"
+
+
+def snapshot(run: Path, step: int) -> Path:
+    return run / f"snapshots/step-{step:06d}.safetensors"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("unlabelled", help="videos to learn from")
-    parser.add_argument("labelled", help="annotated videos, as `evaluate --data` takes them")
+    parser.add_argument("videos", nargs="+", help="videos to learn from")
+    parser.add_argument("--score", nargs="+", required=True, help="each as `evaluate --data` takes it")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--config", default="builtin")
-    parser.add_argument("--init", help="the student to start from, such as an early pretraining snapshot")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every run")
+    parser.add_argument("--control", action="store_true", help="also the same steps on generated scenes")
+    parser.add_argument("--teachers", action="store_true", help="also each teacher, and all of them fused")
     parser.add_argument(
-        "--control", action="store_true", help="also the same steps on synthetic scenes alone"
+        "--variant", action="append", default=[], metavar="'KEY=VALUE ...'", help="another run"
     )
-    parser.add_argument("--ablate", nargs="+", default=[], choices=[*ABLATIONS, "all"])
-    parser.add_argument(
-        "--variant", action="append", default=[], metavar="'KEY=VALUE ...'", help="one more run"
-    )
-    options = parser.parse_args()
-    if options.init:
-        options.set.append(f"student.init={json.dumps(options.init)}")
+    given = parser.parse_args()
+    for data in given.score:
+        read_benchmark(data)  # a wrong path should not cost a training run
 
-    ablations = [
-        side for name, sides in ABLATIONS.items() if {name, "all"} & {*options.ablate} for side in sides
-    ]
-    recipes = {"fine-tuned": load_recipe(options.config, options.set)}
-    for variant in [CONTROL] * options.control + ablations + options.variant:
-        recipe = load_recipe(options.config, [*options.set, *shlex.split(variant)])
-        if recipe not in recipes.values():
-            recipes[f"`{variant}`"] = recipe
-    read_benchmark(options.labelled)  # a wrong path should not cost a training run
-
-    table = ["| student | videos | AJ | delta_avg | OA |", "|---|---|---|---|---|"]
-    for name, recipe in recipes.items():
-        began = time.monotonic()
-        run = fine_tune(options.unlabelled, options.out, recipe)
-        say(f"{name}: {run}, labelled and trained in {(time.monotonic() - began) / 60:.1f} min")
-        start = score(Path(RunFolder(run).snapshot(0)), options.labelled, options.out)
-        scores = score(run / "student.safetensors", options.labelled, options.out)
-        lines = rows(name, scores, start)
-        if name == "fine-tuned":
-            table += rows("start", start, start)
-            unvaried = scores
-        else:
-            lines.append(f"| | all, against fine-tuned | {cells(scores, unvaried, sorted(scores))} |")
-        say("\n".join(lines))
-        table += lines
-    print("\n".join(table))
+    recipe = load_recipe(given.config, given.set)
+    recipes = {"student": recipe}
+    if given.control:  # without validation, which might hand back the starting weights
+        recipes["control"] = load_recipe(recipe, ["student.synthetic_share=1", "student.validation_clips=0"])
+    recipes |= {f"`{variant}`": load_recipe(recipe, shlex.split(variant)) for variant in given.variant}
+    runs = {
+        name: [fine_tuned(given.videos, given.out, replace(each, seed=seed)) for seed in given.seeds]
+        for name, each in recipes.items()
+    }
+    for data in given.score:
+        rows = {
+            name: [score(given.out, data, run / "student.safetensors") for run in own]
+            for name, own in runs.items()
+        }
+        rows["start"] = [score(given.out, data, snapshot(runs["student"][0], 0))]
+        if given.teachers:
+            for teacher in recipe.teachers.parsed_pool():
+                if teacher.tracker != recipe.student.init:
+                    rows[teacher.name] = [score(given.out, data, teacher.tracker, **teacher.options)]
+            rows["fused"] = [score(given.out, data, "consensus", pool=recipe.teachers.pool)]
+        print(f"\n{data}\n| | AJ | delta_avg | OA | kept | the student's lead ||| by seed | by video |")
+        print(*(row(name, seeds, averaged(rows["student"])) for name, seeds in rows.items()), sep="\n")
+        for name, own in runs.items():
+            for run in own if name != "control" else ():
+                say(f"{name}, {run.name}: {evidence(run, given.out, data)}")
 
 
 if __name__ == "__main__":

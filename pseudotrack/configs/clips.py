@@ -12,10 +12,10 @@ class ClipSettings:
         8, "A video with no shot of `frames` frames gives shorter clips, down to this.", least=2, most=1024
     )
     random_length: bool = setting(False, "Draw each clip's length from `min_frames` to `frames`.")
-    height: int = setting(256, "Height of a landscape clip in pixels.", least=32, most=2160)
-    width: int = setting(384, "Width of a landscape clip in pixels.", least=32, most=4096)
+    height: int = setting(384, "Height of a landscape clip in pixels.", least=32, most=2160)
+    width: int = setting(512, "Width of a landscape clip in pixels.", least=32, most=4096)
     resize: bool = setting(True, "Resize to about the clip's size before cropping, or else only crop.")
-    per_video: int = setting(4, "Clips cut from each video.", least=1, most=10_000)
+    per_video: int = setting(6, "Clips cut from each video.", least=1, most=10_000)
     step: str = setting(
         "time",
         "How the frame step is drawn: to give `min_fps` to `max_fps`, or from 1 to 3 by the video's length.",
@@ -42,7 +42,7 @@ class QuerySettings:
     key_frames: int = setting(4, "Frames from which a clip's queries are drawn.", least=1, most=1024)
     key_span: float = setting(1.0, "Key frames come from this first share of the clip.", least=0, most=1)
     moving_share: float = setting(
-        0.25, "Share of the queries kept for what moves in front of a fixed camera.", least=0, most=1
+        0.75, "Share of the queries kept for what moves in front of a fixed camera.", least=0, most=1
     )
     too_few: str = setting(
         "top_up",

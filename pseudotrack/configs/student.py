@@ -21,7 +21,7 @@ FREE_ON_RESUME = (
 class TrainingSettings:
     """What `student` and `pretrain` have in common."""
 
-    steps: int = setting(300, "Optimiser steps.", least=1)
+    steps: int = setting(3000, "Optimiser steps.", least=1)
     workers: int = setting(1, "Training processes. Several run as DDP under Ray Train.", least=1)
     batch_size: int = setting(1, "Clips in one forward pass of one worker.", least=1, most=4096)
     accumulation: int = setting(1, "Forward passes of each worker in one step.", least=1)
@@ -83,12 +83,12 @@ class TrainingSettings:
         least=1,
     )
     validation_clips: int | None = setting(
-        None, "Clips of each kind in a validation. By default one per 150 steps, from 1 to 32.", least=0
+        None, "Clips of each kind in a validation. By default one per 500 steps, from 1 to 32.", least=0
     )
 
     @property
     def clips_per_validation(self) -> int:
-        return min(max(self.steps // 150, 1), 32) if self.validation_clips is None else self.validation_clips
+        return min(max(self.steps // 500, 1), 32) if self.validation_clips is None else self.validation_clips
 
     @property
     def validation_steps(self) -> set[int]:
@@ -108,7 +108,7 @@ class StudentSettings(TrainingSettings):
     options: dict[str, Any] = setting({}, "Further arguments of `load_tracker` for it, such as `resolution`.")
     rescale: bool = setting(True, "Bring clips to the scale at which the student will see whole frames.")
     crop: list[int] | None = setting(
-        [160, 160], "Height and width of the window that a step sees; null for all.", least=32, most=4096
+        [128, 128], "Height and width of the window that a step sees; null for all.", least=32, most=4096
     )
     max_frame_step: int = setting(2, "Maximum stride between the frames taken from a stored clip.", least=1)
     augment: bool = setting(True, "Zoom, drift, flip, reverse, recolour, blur and cover stored clips.")
@@ -126,10 +126,13 @@ class StudentSettings(TrainingSettings):
     freeze_visibility: bool = setting(
         True, "Freeze the visibility and confidence head. A free one learns the teachers' verdicts."
     )
+    freeze: list[str] | None = setting(
+        None, "Parts of the network that stay as they are, such as `encoder`. By default it chooses them."
+    )
     hold_visibility: float = setting(
         0.0, "Weight of a loss that holds visibility to the starting model's.", least=0, most=1e6
     )
-    synthetic_share: float = setting(0.3, "Share of samples that are generated scenes.", least=0, most=1)
+    synthetic_share: float = setting(0.0, "Share of samples that are generated scenes.", least=0, most=1)
     dataset_weights: list[float] | None = setting(
         None, "Each dataset's weight in the mix. By default, its number of clips.", least=1e-9, most=1e12
     )

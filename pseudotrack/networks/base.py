@@ -57,6 +57,7 @@ class StudentSpec:
     training_iterations: int = 4
     track_weight: float = 1.0
     adam_parameters: tuple[str, ...] = ("head",)  # Muon leaves parameters with these in their names to Adam
+    frozen_parts: tuple[str, ...] = ()  # submodules that fine-tuning leaves as they are
 
     # Of weights that come as a plain state dictionary. A student's file states its own.
     resolution: Size = (384, 512)
@@ -104,6 +105,11 @@ class StudentNetwork(nn.Module):
                 "method, or set student.freeze_visibility=false."
             )
         self.get_submodule("visibility_head").requires_grad_(False)
+
+    @property
+    def only_matches(self) -> bool:
+        """Whether all that it now learns is to find a point again in another frame, in any order."""
+        return False
 
     def stream(self, blocks: Iterator[Tensor], queries: Tensor, iterations: int) -> Iterator[Prediction]:
         """Track forwards in constant memory, through blocks of `stream_block` frames (the last may be short).

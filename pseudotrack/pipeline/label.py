@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from pseudotrack import storage
+from pseudotrack.configs.earlier import as_begun
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.dataset.encoding import encode_sample
 from pseudotrack.dataset.keys import clip_identity
@@ -35,6 +37,12 @@ _MIN_AGREEMENT = 1 / 3
 class Labelling(Task):
     def find(self, videos: list[storage.Url]) -> Catalog:
         return with_keyframes(super().find(videos), self.recipe)
+
+    def fitted(self, inputs: Catalog, stored: dict[str, Any] | None) -> Self:
+        if not stored:
+            return self
+        begun = {name: stored["recipe"][name] for name in ("clips", "queries")}
+        return replace(self, recipe=as_begun(self.recipe, begun))
 
     def named(self, inputs: Catalog, plan: Plan) -> Catalog:
         return with_short_names(inputs, plan)

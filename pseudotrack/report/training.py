@@ -25,9 +25,11 @@ _MAX_CLIPS = 3
 # By kind of validation: its name, the figure that is plotted, and what that figure is evidence of.
 _EVIDENCE = {
     "annotations": ("Your annotations", "delta_avg", "Accuracy on your footage"),
-    "pseudo_labels": ("Held-out labels", "delta_avg", "Agreement with the teachers, not accuracy"),
-    "cycle": ("Round trips", "returned", "Consistency, not accuracy"),
-    "synthetic": ("Generated scenes", "delta_avg", "What is kept of pretraining"),
+    "pseudo_labels": (
+        "Held-out labels",
+        "delta_avg",
+        "Agreement with the teachers shows harm, but not gains",
+    ),
 }
 _FIGURES = {"aj": "AJ", "oa": "OA", "returned": "% returned"}
 

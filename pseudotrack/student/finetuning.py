@@ -1,32 +1,38 @@
 """Fine-tuning on stored pseudo-labels: the examples and the validation that each worker builds."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.dataset.reader import Dataset
 from pseudotrack.dataset.sample import Sample
-from pseudotrack.networks.base import StudentNetwork, StudentSpec
+from pseudotrack.networks.base import StudentNetwork
 from pseudotrack.networks.student_file import StudentCard, load_student
 from pseudotrack.progress import say
 from pseudotrack.seeds import generator
 from pseudotrack.student import validation
-from pseudotrack.student.data.held_out import held_marks
+from pseudotrack.student.data.held_out import Split, held_from, holds_any
 from pseudotrack.student.data.labels import Fusions, LabelSource
 from pseudotrack.student.data.loader import Example
+from pseudotrack.student.data.matching_views import MATCHED_FRAMES, matching_view
 from pseudotrack.student.data.sampler import Epochs, interleave
 from pseudotrack.student.data.synthetic import generated_example
 from pseudotrack.student.data.transforms import Viewer
 from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.start import freeze_for_fine_tuning
 from pseudotrack.student.trainer import Task
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.student import LiveStudent
 from pseudotrack.teachers.weights import fetch_weights
 from pseudotrack.tracks import Size
+
+_ROUND, _MAX_USES = 8, 4  # so many clips take turns, until each has been used so often
 
 
 @dataclass(frozen=True)
@@ -35,18 +41,17 @@ class FineTuning:
     seed: int
     network_class: type[StudentNetwork] | None
     datasets: list[str]
-    split: Mapping[str, Any]  # what `held_out.split` returned when the run began
+    split: Split  # what `held_out.split` returned when the run began
     marked: tuple[str, ...] = ()  # the signatures and names of videos whose keyframes are learnt
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
-        if self.settings.freeze_visibility:
-            network.freeze_visibility()
-        examples = Examples(self, folder, card.resolution, network.spec)
+        freeze_for_fine_tuning(network, self.settings)
+        examples = Examples(self, folder, card.resolution, network)
 
         def validate(tracker: Tracker, step: int) -> dict[str, Any]:
-            held_out = bool(self.split["sources"])
+            labels = examples.fusions.of if holds_any(self.split) else None
             found = validation.on_clips(
-                tracker, self._validation_clips(examples.datasets), held_out, folder.examples(step)
+                tracker, self._validation_clips(examples.datasets), labels, folder.examples(step)
             )
             found |= validation.on_scenes(tracker, self.settings.clips_per_validation, card.resolution)
             if self.settings.annotations:
@@ -78,17 +83,23 @@ class FineTuning:
 class Examples:
     """The example for each sample number: a generated scene, or a view of a clip from one of the datasets."""
 
-    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size, spec: StudentSpec) -> None:
-        settings = self._settings = job.settings
-        self._seed, self._resolution = job.seed, resolution
-        self._viewer = Viewer(settings, spec)
+    def __init__(self, job: FineTuning, folder: RunFolder, resolution: Size, network: StudentNetwork) -> None:
+        self._matches, settings = network.only_matches, job.settings
+        if self._matches:
+            settings = replace(settings, frames=min(settings.frames, MATCHED_FRAMES))
+        self._settings = settings
+        self._seed, self._split, self._resolution = job.seed, job.split, resolution
+        self._viewer = Viewer(settings, network.spec)
         self._epochs = [
-            Epochs(url, str(number), folder, job.seed, settings.filter, held_marks(job.split))
+            Epochs(url, str(number), folder, job.seed, settings.filter, job.split)
             for number, url in enumerate(job.datasets)
         ]
         samples = settings.steps * settings.batch_size * settings.accumulation * settings.workers
-        revisits = samples * (1 - settings.synthetic_share) > sum(each.first_size for each in self._epochs)
-        self.fusions = Fusions(folder.fused if revisits else None)
+        visits = samples * (1 - settings.synthetic_share) / sum(each.first_size for each in self._epochs)
+        self.fusions = Fusions(folder.fused if visits > 1 else None)
+        # Reading a clip costs as much as a step that only matches, so several such steps share one reading.
+        self._uses = min(max(int(visits), 1), _MAX_USES)
+        self._shared_reading = lru_cache(2 * _ROUND)(self._read)
         self._labels = [LabelSource(each.dataset.teachers, settings, self.fusions) for each in self._epochs]
         self._weights = settings.dataset_weights or [each.first_size for each in self._epochs]
 
@@ -101,10 +112,19 @@ class Examples:
         is_stored, turn = interleave(number, [settings.synthetic_share, 1 - settings.synthetic_share])
         if not is_stored:
             return generated_example(rng, settings, self._viewer.window(self._resolution))
+        if not self._matches:
+            return self._viewer.view(*self._read(turn, rng), rng)
+        round_number, place = divmod(turn, _ROUND)
+        clip, size = self._shared_reading(round_number // self._uses * _ROUND + place)
+        return matching_view(clip, size, self._viewer.window(size), settings, rng)
+
+    def _read(self, turn: int, rng: np.random.Generator | None = None) -> tuple[Example, Size]:
         which, visit = interleave(turn, self._weights)
         dataset, row = self._epochs[which].clip(visit)
         sample = dataset.read(row)
-        return self._viewer.view(self._labels[which].labelled(sample, rng), self._size(sample), rng)
+        clip = self._labels[which].labelled(sample, rng or generator(self._seed, "visit", turn))
+        clip.weight[sample.timestamps >= held_from(sample, self._split)] = 0
+        return clip, self._size(sample)
 
     def _size(self, sample: Sample) -> Size:
         """The clip's size if the frame that it was cut from is brought to the student's resolution."""

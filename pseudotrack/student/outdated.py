@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from pseudotrack import storage
 from pseudotrack.dataset.reader import open_dataset
 from pseudotrack.progress import say
-from pseudotrack.student.data.held_out import held_marks
 from pseudotrack.student.data.sampler import chosen_clips, contents
 from pseudotrack.student.run_folder import RunFolder
 
@@ -39,7 +38,7 @@ def _is_outdated(folder: RunFolder, dataset: str, condition: str | None) -> bool
     if not names:
         return False
     epochs = [folder.read_json(f"passes/{name}") for name in names]
-    clips = chosen_clips(open_dataset(dataset), condition, held_marks(folder.read_json("held-out.json")))
+    clips = chosen_clips(open_dataset(dataset), condition, folder.read_json("held-out.json"))
     if contents(clips).items() <= epochs[-1].items():
         return False
     if folder.read_json("summary.json") or not storage.info(folder.checkpoint):

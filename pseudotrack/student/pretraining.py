@@ -16,7 +16,7 @@ from pseudotrack.student.data.loader import Example
 from pseudotrack.student.data.synthetic import as_example, check_scenes, generated_example, reused
 from pseudotrack.student.data.transforms import clip_length
 from pseudotrack.student.run_folder import RunFolder
-from pseudotrack.student.start import from_scratch, users_class
+from pseudotrack.student.start import freeze_parts, from_scratch, users_class
 from pseudotrack.student.trainer import Task
 from pseudotrack.teachers.protocol import Tracker
 from pseudotrack.teachers.weights import fetch_weights
@@ -44,13 +44,13 @@ class Pretraining:
             )
         if not settings.init:
             network, card = from_scratch(network_class, settings.size, self._seed)
-        self._freeze(network)
+        freeze_parts(network, settings.freeze, "pretrain")
         height, width = sides[:2] if spec.whole_frames else sides[2:]
         return network, replace(card, resolution=(height, width))
 
     def task(self, folder: RunFolder, network: StudentNetwork, card: StudentCard) -> Task:
         settings = self.settings
-        self._freeze(network)
+        freeze_parts(network, settings.freeze, "pretrain")
         fresh = partial(self._example, causal=network.spec.causal)
 
         def validate(tracker: Tracker, step: int) -> dict[str, Any]:
@@ -59,16 +59,6 @@ class Pretraining:
         return Task(
             network, card, reused(fresh, settings.scene_uses, self._seed, network.spec.causal), validate
         )
-
-    def _freeze(self, network: StudentNetwork) -> None:
-        parts = dict(network.named_modules())
-        for name in self.settings.freeze:
-            if not name or name not in parts:
-                known = ", ".join(dict(network.named_children()))
-                raise UsageError(
-                    f"pretrain.freeze: {network.architecture} has no part {name!r}, but {known}."
-                )
-            parts[name].requires_grad_(False)
 
     def _example(self, number: int, causal: bool) -> Example:
         settings, rng = self.settings, generator(self._seed, "scene", number)

@@ -48,9 +48,28 @@ def load_start(settings: StudentSettings, seed: int) -> tuple[StudentNetwork, St
         card = StudentCard(tracker.resolution, tracker.info.licence, tracker.info.commercial_use)
     if not network.spec.trainable:
         raise _not_a_student(settings.init)
-    if settings.freeze_visibility:
-        network.freeze_visibility()  # to refuse now a network that cannot
+    freeze_for_fine_tuning(network, settings)  # to refuse now what cannot be frozen
     return network, card, digest
+
+
+def freeze_for_fine_tuning(network: StudentNetwork, settings: StudentSettings) -> None:
+    if settings.freeze_visibility:
+        network.freeze_visibility()
+    # A network's own choice may include all that its visibility could learn from.
+    learns_visibility = settings.hold_visibility or not settings.freeze_visibility
+    usual = () if learns_visibility else network.spec.frozen_parts
+    freeze_parts(network, usual if settings.freeze is None else settings.freeze, "student")
+
+
+def freeze_parts(network: StudentNetwork, names: Iterable[str], section: str) -> None:
+    parts = dict(network.named_modules())
+    for name in names:
+        if not name or name not in parts:
+            known = ", ".join(dict(network.named_children()))
+            raise UsageError(f"{section}.freeze: {network.architecture} has no part {name!r}, but {known}.")
+        parts[name].requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise UsageError(f"{section}.freeze leaves nothing of {network.architecture} to train.")
 
 
 def from_scratch(

@@ -16,17 +16,13 @@ from pseudotrack.teachers.weights import fetch_weights
 Validation = dict[str, Any]
 
 _CURVE_POINTS = 200
-_FIGURE_NAMES = {"aj": "AJ", "delta_avg": "delta_avg", "oa": "OA", "returned": "share"}
+_HARMLESS_FALL = 1.0  # points of delta_avg
+_FIGURE_NAMES = {"aj": "AJ", "delta_avg": "delta_avg", "oa": "OA"}
 _RELATIONS = {
     "better": "beats",
     "worse": "is worse than",
     "tie": "ties with",
     "mixed": "is partly better and partly worse than",
-}
-_TITLES = {
-    "pseudo_labels": "Agreement with the teachers on held-out videos, which is not accuracy",
-    "cycle": "Tracks that come back to their query",
-    "synthetic": "On synthetic scenes",
 }
 
 
@@ -44,7 +40,7 @@ def conclude(history: History, folder: RunFolder, task: Task) -> None:
         "licence": task.card.licence,
         "commercial_use": task.card.commercial_use,
         "outcome": outcome(changes),
-        "verdict": verdict(changes, chosen["step"], history.step),
+        "verdict": verdict(start, chosen, history.validations[-1]),
         "changes": changes,
         "examples_held_out": "pseudo_labels" in chosen,
         "seconds": history.seconds,
@@ -65,10 +61,16 @@ def deliver(folder: RunFolder, step: int) -> None:
 
 
 def choose(validations: Sequence[Validation]) -> Validation:
-    """The last, unless the user's annotations favour an earlier one. No other evidence is good enough."""
-    if "annotations" not in validations[-1]:
-        return validations[-1]
-    return max(reversed(validations), key=_merit)
+    """The best on the user's annotations. Without any, the last that is not clearly worse than the start."""
+    if "annotations" in validations[-1]:
+        return max(reversed(validations), key=_merit)
+    return next(each for each in reversed(validations) if not _has_strayed(validations[0], each))
+
+
+def _has_strayed(start: Validation, end: Validation) -> bool:
+    """The start is usually one of the teachers, so a small fall in agreement with them means nothing."""
+    paired = changes_between(start, end).get("pseudo_labels", {}).get("delta_avg")
+    return bool(paired) and paired["verdict"] == "worse" and paired["difference"] < -_HARMLESS_FALL
 
 
 def _merit(validation: Validation) -> list[float]:
@@ -79,6 +81,8 @@ def changes_between(start: Validation, end: Validation) -> dict[str, Any]:
     """By kind of evidence and figure, the paired difference with its interval. Higher is better."""
     changes = {}
     for kind in [kind for kind in end if kind in start and kind != "step"]:
+        if kind == "pseudo_labels" and "left_out" not in start[kind]:
+            continue  # release 0.2.0 measured it against each teacher alone
         after, before = end[kind]["videos"], start[kind]["videos"]
         if kind == "cycle":
             gains = [after[video]["returned"] - before[video]["returned"] for video in after]
@@ -97,42 +101,52 @@ def outcome(changes: dict[str, Any]) -> str:
     return "mixed" if len(found) > 1 else found.pop() if found else "tie"
 
 
-def verdict(changes: dict[str, Any], chosen_step: int, last_step: int) -> str:
-    """A line on accuracy, and one for each other kind of evidence."""
+def verdict(start: Validation, chosen: Validation, last: Validation) -> str:
+    """A line on accuracy, and without annotations one on whether training did harm."""
+    changes = changes_between(start, chosen)
+    if list(changes) == ["synthetic"]:  # pretraining
+        return f"On generated scenes: {_described(start, chosen, 'synthetic', 'delta_avg')}."
     if "annotations" not in changes:
-        first = (
+        unknown = (
             "Whether the student beats its starting point on your footage is not known: "
             "`pseudotrack evaluate` can tell, given a few annotated points."
         )
-    elif chosen_step:
-        first = (
-            f"On your annotations the student {_RELATIONS[outcome(changes)]} its starting point: "
-            f"{_described(changes['annotations'])}. They also chose these weights "
-            f"(step {chosen_step} of {last_step}), which flatters them a little."
-        )
-    else:
+        return "\n".join([unknown, *_harm(start, chosen, last)])
+    if not chosen["step"]:
         return (
             "The student does not beat its starting point on your annotations, "
             "so the result holds the starting weights."
         )
-    lines = [f"{title}: {_described(changes[kind])}." for kind, title in _TITLES.items() if kind in changes]
-    if limits := limits_of(changes.get("annotations", {})):
-        first += f" {limits}"
-    if any(
-        paired["videos"] and not has_interval(paired) for each in changes.values() for paired in each.values()
-    ):
-        lines.append("A change without an interval was measured on too few videos to tell.")
-    return "\n".join([first, *lines])
+    change = changes["annotations"]
+    lines = [f"On your annotations the student {_RELATIONS[outcome(changes)]} its starting point:"]
+    lines += [
+        f"  {_described(start, chosen, 'annotations', figure)}"
+        for figure in change
+        if change[figure]["videos"]
+    ]
+    steps = f"step {chosen['step']} of {last['step']}"
+    lines.append(f"They also chose these weights ({steps}), which flatters them a little.")
+    return "\n".join(filter(None, [*lines, limits_of(change)]))
 
 
-def _described(change: dict[str, Any]) -> str:
-    parts = []
-    for figure, paired in change.items():
-        interval = " ({verdict}, 95% interval {low:+z.1f} to {high:+z.1f})"
-        form = " {difference:+z.1f}" + (interval if has_interval(paired) else "")
-        if paired["videos"]:
-            parts.append(_FIGURE_NAMES[figure] + form.format(**paired))
-    return ", ".join(parts) or "no figure"
+def _harm(start: Validation, chosen: Validation, last: Validation) -> list[str]:
+    if not changes_between(start, last).get("pseudo_labels", {}).get("delta_avg", {}).get("videos"):
+        return []
+    agreement = _described(start, last, "pseudo_labels", "delta_avg")
+    lines = [f"Agreement with the teachers on held-out clips, which shows harm but not gains: {agreement}."]
+    if chosen["step"] != last["step"]:
+        kept = f"those of step {chosen['step']}" if chosen["step"] else "the starting weights"
+        lines.append(f"The last weights are clearly worse, so the result holds {kept}.")
+    return lines
+
+
+def _described(start: Validation, end: Validation, kind: str, figure: str) -> str:
+    paired = changes_between(start, end)[kind][figure]
+    interval = (
+        "95% interval {low:+z.1f} to {high:+z.1f}" if has_interval(paired) else "too few videos to tell"
+    )
+    change = ("{difference:+z.1f}, " + interval).format(**paired)
+    return f"{_FIGURE_NAMES[figure]} {start[kind][figure]:.1f} -> {end[kind][figure]:.1f} ({change})"
 
 
 def _curve(losses: list[float]) -> list[dict[str, float]]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pseudotrack import storage
+from pseudotrack.configs.earlier import as_begun
 from pseudotrack.configs.loading import Config, load_recipe, public_form
 from pseudotrack.configs.recipe import Recipe
 from pseudotrack.configs.student import FREE_ON_RESUME, StudentSettings
@@ -41,7 +42,8 @@ def train(
     datasets: storage.Url | Sequence[storage.Url], out: storage.Url, config: Config = None
 ) -> dict[str, Any]:
     """Fine-tune a student on the datasets into the folder `out`. The same call again resumes."""
-    recipe, folder = load_recipe(config), RunFolder(out)
+    folder = RunFolder(out)
+    recipe = _recipe_for(folder, config)
     settings = recipe.student
     opened = [
         open_dataset(url) for url in ([datasets] if isinstance(datasets, str | os.PathLike) else datasets)
@@ -63,7 +65,8 @@ def train(
 
 def check_training(out: storage.Url, config: Config = None) -> None:
     """Raise now what `train` on one dataset, yet to be made, would find wrong with the recipe or `out`."""
-    _checked_start(load_recipe(config), RunFolder(out), datasets=1)
+    folder = RunFolder(out)
+    _checked_start(_recipe_for(folder, config), folder, datasets=1)
 
 
 def pretrain(out: storage.Url, config: Config = None) -> dict[str, Any]:
@@ -74,6 +77,11 @@ def pretrain(out: storage.Url, config: Config = None) -> dict[str, Any]:
     network, card = job.start()
     _claim(folder, _identity("pretrain", recipe))
     return _run(job, folder, recipe, network, card)
+
+
+def _recipe_for(folder: RunFolder, config: Config) -> Recipe:
+    recipe, stored = load_recipe(config), folder.read_json("run.json")
+    return as_begun(recipe, stored) if isinstance(stored, dict) else recipe
 
 
 def _checked_start(

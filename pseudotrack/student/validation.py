@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from pseudotrack import storage
 from pseudotrack.dataset.sample import Sample
 from pseudotrack.evaluation import metrics
 from pseudotrack.evaluation.annotated import AnnotatedVideo
+from pseudotrack.evaluation.comparison import COMPARED, MIN_VIDEOS
 from pseudotrack.evaluation.readers import read_benchmark
-from pseudotrack.evaluation.scoring import evaluate
+from pseudotrack.evaluation.scoring import Outcome, evaluate, left_out, outcome_figures
 from pseudotrack.scenes import generate_scene
 from pseudotrack.seeds import generator
 from pseudotrack.teachers.cycle import cycle_error
@@ -48,8 +49,8 @@ def on_annotations(tracker: Tracker, url: str, trained_on: Collection[str] = ())
             yield video
 
     result = evaluate({"student": tracker}, hashed())
-    left_out = result["left_out"].get("student")
-    return result["trackers"]["student"] | {"sha256": digest.hexdigest(), "left_out": left_out}
+    parts = result["left_out"].get("student")
+    return result["trackers"]["student"] | {"sha256": digest.hexdigest(), "left_out": parts}
 
 
 def on_scenes(tracker: Tracker, count: int, size: Size) -> dict[str, Any]:
@@ -64,14 +65,19 @@ def on_scenes(tracker: Tracker, count: int, size: Size) -> dict[str, Any]:
 
 
 def on_clips(
-    tracker: Tracker, samples: Iterable[Sample], held_out: bool, examples_url: str
+    tracker: Tracker,
+    samples: Iterable[Sample],
+    labels: Callable[[Sample], Tracks] | None,
+    examples_url: str,
 ) -> dict[str, Any]:
-    """The cycle error and, if the clips were `held_out`, the agreement with their teachers.
+    """The cycle error and, if the clips were held out, the agreement with their fused `labels`.
 
     The tracks of the first few clips go to `examples_url`, so that a report need not run the network.
     """
     examples: dict[str, Any] = {}
-    found: dict[str, dict[str, list[Metrics]]] = defaultdict(lambda: defaultdict(list))
+    # Clips of one video are not independent evidence, so each video counts once.
+    cycles: dict[str, list[Metrics]] = defaultdict(list)
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
     for number, sample in enumerate(samples):
         points = generator(0, "validation", sample.key).permutation(len(sample.queries))[:_POINTS]
         queries = sample.queries[points]
@@ -89,26 +95,36 @@ def on_clips(
         # The share is of all points, so that calling the hard ones hidden does not raise it.
         returned = 100 * np.sum(measured < _RETURNED_WITHIN) / len(errors)
         median = np.median(measured) if len(measured) else np.nan
-        found["cycle"][sample.source].append({"returned": returned, "median_error": median})
-        for labels in sample.labels.values() if held_out else ():
-            agreement = _agreement(tracks, labels[:, points], queries, sample.frames.shape[1:3])
-            found["pseudo_labels"][sample.source].append(agreement)
+        cycles[sample.source].append({"returned": returned, "median_error": median})
+        if labels:
+            size = sample.frames.shape[1:3]
+            outcomes[sample.source].append(_beside(tracks, labels(sample)[:, points], queries, size))
     if examples:
         np.savez(file := io.BytesIO(), **examples)
         storage.write_bytes(examples_url, file.getvalue())
-    # Clips of one video are not independent evidence, so each video counts once.
-    by_video = {
-        kind: {name: _mean(clips) for name, clips in videos.items()} for kind, videos in found.items()
-    }
-    return {kind: {**_mean(list(videos.values())), "videos": videos} for kind, videos in by_video.items()}
+    found = {"pseudo_labels": _agreement(outcomes)} if outcomes else {}
+    if videos := {name: _mean(clips) for name, clips in cycles.items()}:
+        found["cycle"] = {**_mean(list(videos.values())), "videos": videos}
+    return found
 
 
-def _agreement(tracks: Tracks, labels: Tracks, queries: np.ndarray, size: Size) -> Metrics:
+def _beside(tracks: Tracks, labels: Tracks, queries: np.ndarray, size: Size) -> Outcome:
     scored = labels.valid & tracks.valid & (np.arange(len(tracks.xy))[:, None] != queries[:, 0])
     theirs, ours = (rescale(each.xy, size, metrics.SCORING_SIZE) for each in (labels, tracks))
-    found = metrics.tapvid_metrics(theirs, labels.visible, ours, tracks.visible, scored)
-    names = {"aj": "average_jaccard", "delta_avg": "average_pts_within_thresh", "oa": "occlusion_accuracy"}
-    return {name: 100 * found[official] for name, official in names.items()}
+    return Outcome(theirs, labels.visible, ours, tracks.visible, scored)
+
+
+def _agreement(outcomes: Mapping[str, list[Outcome]]) -> dict[str, Any]:
+    """In the form of `on_annotations`. A video's clips are joined, and may differ in their shapes."""
+    videos, parts = {}, {}
+    for name, clips in outcomes.items():
+        flat = ([part.reshape(1, -1, *part.shape[2:]) for part in clip] for clip in clips)
+        joined = Outcome(*(np.concatenate(part, 1) for part in zip(*flat, strict=True)))
+        videos[name] = {figure: outcome_figures(joined)[figure] for figure in COMPARED}
+        if len(outcomes) < MIN_VIDEOS:
+            points = np.concatenate([np.indices(clip.scored.shape)[1].ravel() for clip in clips])
+            parts[name] = left_out(joined, points)
+    return {**_mean(list(videos.values())), "videos": videos, "left_out": parts}
 
 
 def _mean(rows: list[Metrics]) -> Metrics:

@@ -107,3 +107,14 @@ def test_a_key_is_never_stored_and_may_change_while_other_options_may_not():
     assert b"-key" not in stored and b"private-name" not in stored
     with pytest.raises(UsageError, match="model="):
         label(own(api_key="first-key", model="another"))
+
+
+def test_a_dataset_begun_with_the_earlier_defaults_goes_on_with_them():
+    def as_0_2_0_wrote_it(description):
+        del description["recipe"]["queries"]["keyframes"]
+
+    label("lucas_kanade", **{"queries.moving_share": 0.25})
+    with pytest.raises(UsageError, match="moving_share"):
+        label("lucas_kanade")
+    edit_description(as_0_2_0_wrote_it)
+    assert label("lucas_kanade", add=False)["clips"] == 2

@@ -64,3 +64,13 @@ def test_a_mask_smaller_than_the_count_still_fills_it():
     queries = choose(panning(8), mask, count=50)
     assert len(np.unique(queries, axis=0)) == 50
     assert mask[tuple(queries[:, :0:-1].round().astype(int).T)].all()
+
+
+def test_a_faint_limb_gets_queries_beside_a_bright_body():
+    frames = np.full((8, 96, 192, 3), 20, np.uint8)
+    speckle = np.random.default_rng(0).integers(120, 255, (30, 30, 1), np.uint8)
+    for t, frame in enumerate(frames):
+        frame[10:40, 20 * t + 5 : 20 * t + 35] = speckle
+        limb = np.add([[20, 40], [28, 55], [18, 70], [26, 85]], (20 * t, 0))
+        cv2.polylines(frame, [limb], False, (45, 45, 45), 2)
+    assert (choose(frames, count=40, moving_share=1)[:, 2] > 45).sum() >= 4

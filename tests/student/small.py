@@ -17,7 +17,7 @@ def write_start(path, architecture="tiny", resolution=(64, 96)):
 
 
 def recipe(start, **changes):
-    changes = {"labels": "random", "synthetic_share": 0, **changes}
+    changes = {"labels": "random", "freeze": [], **changes}
     return {
         "student": {
             **CHEAP,

@@ -19,7 +19,7 @@ def keys(passes, visits):
     return [dataset.index["key"][row].as_py() for dataset, row in map(passes.clip, visits)]
 
 
-def passes_over(dataset, run, seed=0, condition=None, held_out=()):
+def passes_over(dataset, run, seed=0, condition=None, held_out=None):
     return Epochs(dataset, "0", RunFolder(run), seed, condition, held_out)
 
 
@@ -44,7 +44,9 @@ def test_each_pass_visits_every_clip_once_in_an_order_set_by_the_seed(tmp_path, 
 
 
 def test_filtered_and_held_out_clips_are_never_visited(tmp_path, dataset):
-    passes = passes_over(dataset, tmp_path, condition="key != 'video0-1'", held_out=["/videos/1.mp4"])
+    passes = passes_over(
+        dataset, tmp_path, condition="key != 'video0-1'", held_out={"sources": ["/videos/1.mp4"]}
+    )
     assert set(keys(passes, range(12))) == {"video0-0", "video2-0", "video2-1"}
 
 
@@ -76,7 +78,11 @@ def test_a_dataset_that_lost_clips_is_not_silently_resumed(tmp_path):
 def test_the_split_is_by_video_across_datasets_and_leaves_each_something(videos_of, seed):
     tables = [
         pa.Table.from_pylist(
-            [{"key": f"{video}-{clip}", "source": str(video)} for video in videos for clip in "ab"]
+            [
+                {"key": f"{video}-{clip}", "source": str(video), "start": 0, "end": 1}
+                for video in videos
+                for clip in "ab"
+            ]
         )
         for videos in videos_of
     ]

@@ -18,6 +18,8 @@ def validation(step, **gains):
         kind: {
             "aj": float(np.mean(values)),
             "delta_avg": 0,
+            "oa": 0,
+            "left_out": None,
             "videos": {
                 str(n): dict.fromkeys(("aj", "delta_avg", "oa"), gain) for n, gain in enumerate(values)
             },
@@ -28,8 +30,8 @@ def validation(step, **gains):
 
 
 def judged(kind, gains):
-    changes = changes_between(validation(0, **{kind: 0 * gains}), validation(9, **{kind: gains}))
-    return outcome(changes), verdict(changes, 9, 9)
+    start, end = validation(0, **{kind: 0 * gains}), validation(9, **{kind: gains})
+    return outcome(changes_between(start, end)), verdict(start, end, end)
 
 
 @pytest.mark.parametrize(
@@ -47,16 +49,31 @@ def test_only_a_clear_gain_on_annotations_is_a_win(gains, expected, words):
 
 def test_agreement_with_teachers_is_never_a_win():
     found, sentence = judged("pseudo_labels", NOISE + 30)
-    assert found == "unknown" and "is not known" in sentence and "which is not accuracy" in sentence
+    assert found == "unknown" and "is not known" in sentence and "but not gains" in sentence
 
 
-def test_only_annotations_can_favour_earlier_weights():
-    def chosen(kind, scores):
-        return choose([validation(step, **{kind: [score]}) for step, score in enumerate(scores)])["step"]
+@pytest.mark.parametrize(
+    ("kind", "scores", "step"),
+    [
+        ("annotations", [1, 3, 2], 1),
+        ("annotations", [1, 3, 3], 2),
+        ("pseudo_labels", [1, 9, 0.5], 2),
+        ("pseudo_labels", [9, 9, 1], 1),
+        ("pseudo_labels", [9, 1, 1], 0),
+    ],
+)
+def test_annotations_choose_the_best_weights_and_agreement_only_refuses_bad_ones(kind, scores, step):
+    validations = [validation(n, **{kind: score + n * NOISE / 10}) for n, score in enumerate(scores)]
+    assert choose(validations)["step"] == step
 
-    assert chosen("annotations", [1, 3, 2]) == 1
-    assert chosen("annotations", [1, 3, 3]) == 2
-    assert chosen("pseudo_labels", [1, 3, 2]) == 2
+
+def test_a_ruined_student_is_not_delivered(tmp_path, dataset):
+    config = recipe(
+        "tiny", options={"resolution": [64, 96]}, learning_rate=1, freeze=None, validation_clips=2
+    )
+    summary = train(dataset, tmp_path, config)
+    assert summary["chosen_step"] == 0 and "clearly worse" in summary["verdict"]
+    assert same(weights(tmp_path), weights(tmp_path, "snapshots/step-000000.safetensors"))
 
 
 def test_every_kind_of_evidence_is_taken_and_annotations_choose_the_result(tmp_path, start, dataset):

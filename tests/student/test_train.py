@@ -80,6 +80,48 @@ def test_the_error_on_a_stored_clip_falls(tmp_path, start):
     assert after < 0.5 * before
 
 
+def test_tiny_learns_only_to_match_at_its_coarser_levels_and_resumes_exactly(tmp_path, start, stop_after):
+    dataset = make_dataset(tmp_path / "dataset", videos=1)
+    config = recipe(start, freeze=None, steps=40, optimiser="muon", learning_rate=0.01, points=16)
+    stop_after(11, train, dataset, tmp_path / "stopped", config)
+    train(dataset, tmp_path / "stopped", config)
+    control = {"student": config["student"] | {"learning_rate": 0}}
+    learnt, unlearnt = (
+        sum(point["loss"] for point in train(dataset, tmp_path / name, each)["loss_curve"][-10:])
+        for name, each in (("whole", config), ("control", control))
+    )
+    before, after = (
+        weights(tmp_path / "whole", "snapshots/step-000000.safetensors"),
+        weights(tmp_path / "whole"),
+    )
+    assert same(after, weights(tmp_path / "stopped"))
+    assert learnt < 0.9 * unlearnt
+    kept = {name for name in after if after[name].equal(before[name])}
+    assert kept == {
+        name for name in after if name.startswith(("step", "encoder.to_half", "encoder.outputs.0"))
+    }
+
+
+def test_labels_in_a_held_out_stretch_are_not_learnt(tmp_path, start):
+    dataset = make_dataset(tmp_path / "dataset", videos=1)
+    settings = load_recipe(recipe(start, frames=8, augment=False, crop=None)).student
+    job = FineTuning(settings, 0, None, [dataset], {"sources": [], "cuts": {"/videos/0.mp4": 4.5 / 24}})
+    example = Examples(job, RunFolder(tmp_path / "run"), (64, 96), load_tracker(start).network)(0)
+    assert example.weight.any(axis=1).tolist() == [True] * 5 + [False] * 3
+
+
+def test_a_run_begun_with_the_earlier_defaults_goes_on_with_them(tmp_path, start, dataset, stop_after):
+    config = recipe(start, synthetic_share=0.3)
+    stop_after(1, train, dataset, tmp_path, config)
+    del config["student"]["synthetic_share"]
+    with pytest.raises(UsageError, match="synthetic_share"):
+        train(dataset, tmp_path, config)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    del stored["student"]["freeze"], config["student"]["freeze"]  # as 0.2.0 wrote it
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    check_training(tmp_path, config)
+
+
 def test_a_clip_is_fused_once_for_all_visits_and_restarts(tmp_path, start, stop_after, monkeypatch):
     dataset = make_dataset(tmp_path / "dataset", videos=1, clips=1, teachers=("first", "second"))
     config, fused = recipe(start, labels="fused", loader_threads=1), Mock(wraps=labels._fused)
@@ -107,7 +149,7 @@ def test_checkpointing_comes_on_when_memory_runs_out(
 
 
 def test_a_free_head_moves(tmp_path, start, dataset):
-    train(dataset, tmp_path, recipe(start, steps=1, freeze_visibility=False))
+    train(dataset, tmp_path, recipe(start, steps=1, freeze=None, freeze_visibility=False))
     before, after = (load_tracker(each).network.visibility_head for each in (start, tmp_path))
     assert not same(before.state_dict(), after.state_dict())
 
@@ -236,6 +278,8 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, start, datas
         ({"filter": "frames > 99"}, "None of the 6 clips"),
         ({"dataset_weights": [1, 2]}, "one weight for each"),
         ({"crop": [64]}, "student.crop"),
+        ({"freeze": ["head"]}, "no part 'head'"),
+        ({"freeze": ["encoder", "step"]}, "nothing of recurrent_tiny to train"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(tmp_path, start, dataset, change, message):
@@ -273,7 +317,7 @@ def test_a_checkpoint_cannot_run_code(tmp_path, start, dataset, stop_after):
 
 def test_the_command_says_what_it_made_and_what_it_does_not_know(tmp_path, start, dataset):
     result = command("train", dataset, "--out", tmp_path, *arguments(recipe(start, validation_clips=1)))
-    for expected in (str(tmp_path / "student.safetensors"), "Bottleneck", "is not known", "not accuracy"):
+    for expected in (str(tmp_path / "student.safetensors"), "Bottleneck", "is not known", "but not gains"):
         assert expected in result.stdout
 
 
@@ -300,7 +344,7 @@ def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
     datasets = [make_dataset(tmp_path / str(frames), videos=1, frames=frames) for frames in (2, 3)]
     settings = load_recipe(recipe(start, dataset_weights=[3, 1], synthetic_share=0.2)).student
     job = FineTuning(settings, 0, None, datasets, {"sources": []})
-    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), TinyNetwork.spec)
+    examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), load_tracker(start).network)
     kinds = Counter((len(each.frames), each.teaches_visibility) for each in map(examples, range(20)))
     assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
 

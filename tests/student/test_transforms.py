@@ -8,6 +8,7 @@ from pseudotrack import StudentSpec
 from pseudotrack.configs.student import StudentSettings
 from pseudotrack.seeds import generator
 from pseudotrack.student.data.loader import Example
+from pseudotrack.student.data.matching_views import matching_view
 from pseudotrack.student.data.synthetic import reused
 from pseudotrack.student.data.transforms import Viewer, erase, mirrored
 
@@ -120,3 +121,19 @@ def test_a_reused_scene_is_made_once():
     for number in range(96):
         example(number)
     assert made == list(range(32))
+
+
+@given(seed=st.integers(0, 10_000), count=st.integers(2, 14), scale=st.tuples(*[st.floats(0.6, 1.1)] * 2))
+def test_a_matching_view_keeps_the_labels_on_the_picture(seed, count, scale):
+    rng = generator(seed)
+    size = tuple(np.rint(np.multiply((80, 100), scale)).astype(int))
+    view = matching_view(moving_spot(rng, count, (80, 100)), size, (48, 64), StudentSettings(frames=6), rng)
+    assert view.frames.shape == (min(count, 6), 48, 64, 3)
+    assert max(spot_errors(view)) < 0.25
+
+
+def test_matching_views_favour_what_moves():
+    clip = moving_spot(generator(1), 8, (200, 200))
+    clip.xy[:, 1] = 5  # a second point, which stands still in a dark corner
+    views = [matching_view(clip, (200, 200), (48, 48), StudentSettings(), generator(n)) for n in range(40)]
+    assert sum(view.frames.max() > 100 for view in views) > 32

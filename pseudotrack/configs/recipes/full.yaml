@@ -3,7 +3,9 @@ clips:
   frames: 32
   height: 384
   width: 512
+  per_video: 4
 queries:
+  moving_share: 0.25
   count: 768  # twice what a step sees, so that visits to a clip differ
   key_frames: 1  # so that each frame goes through CoWTracker once
 teachers:

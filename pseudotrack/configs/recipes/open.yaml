@@ -3,7 +3,9 @@ clips:
   frames: 32
   height: 384
   width: 512
+  per_video: 4
 queries:
+  moving_share: 0.25
   count: 384
   key_frames: 1  # AllTracker's cost follows the number of query frames
 teachers:

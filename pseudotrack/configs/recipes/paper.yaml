@@ -5,6 +5,7 @@ clips:
   random_length: true
   height: 384
   width: 512
+  per_video: 4
   resize: false
   step: length
   curate: false

@@ -27,6 +27,8 @@ def matching_loss(levels: list[Level], xy: Tensor, weight: Tensor) -> Tensor:
     weight = torch.minimum(weight, from_source(weight))
     loss = torch.zeros_like(weight)
     for index, level in enumerate(levels):
+        if torch.is_grad_enabled() and not level.maps.requires_grad:  # frozen
+            continue
         own = features_at(level, xy)
         look = from_source(own)
         if index < len(RADII):

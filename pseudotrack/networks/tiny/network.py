@@ -47,10 +47,12 @@ class TinyNetwork(EncoderNetwork):
         iterations=2,
         half_weights=True,
         optimiser="muon",
-        learning_rate=1e-3,
+        learning_rate=2e-3,
         pretraining_rate=4e-3,
         training_iterations=2,
         track_weight=0.05,
+        # Pseudo-labels are a pixel or so off, which would blunt the finest features and the refinement.
+        frozen_parts=("step", "encoder.to_half", "encoder.outputs.0"),
         licence="Apache-2.0",
     )
     sizes = {"full": Config(), "debug": _DEBUG}
@@ -67,8 +69,12 @@ class TinyNetwork(EncoderNetwork):
     def visibility_head(self) -> torch.nn.Module:
         return torch.nn.ModuleList([self.step.judgement, self.step.visibility_head])
 
+    @property
+    def only_matches(self) -> bool:
+        return _learns(self.encoder) and not _learns(self.step)
+
     def follow(self, levels: list[Tensor], queries: Tensor, iterations: int) -> Prediction:
-        if self.training and _learns(self.encoder) and not _learns(self.step):  # its loss needs no tracks
+        if self.training and self.only_matches:
             return Prediction([Window.of([at_queries(queries, levels[0].shape[1])])], (levels, None))
         # The step judges the features, but does not shape them: that is the matching loss's job.
         frames = zip(*(maps.detach().unbind(1) for maps in levels), strict=True)
@@ -123,7 +129,9 @@ class TinyNetwork(EncoderNetwork):
 
     def encode_frames(self, frames: Tensor) -> list[Tensor]:
         images = (frames.float() * (2 / 255) - 1).to(compute_dtype(self)).permute(0, 3, 1, 2)
-        return self.encoder(images) + (self.backbone(images) if self.backbone else [])
+        if not self.backbone or (self.training and self.only_matches):
+            return self.encoder(images)
+        return self.encoder(images) + self.backbone(images)
 
     def _steps(self, frames: Iterator, queries: Tensor, iterations: int) -> Iterator[tuple[Tensor, ...]]:
         """For each encoded frame: positions, logits, and in training the parts of the trace."""

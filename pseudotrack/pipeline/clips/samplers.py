@@ -58,20 +58,22 @@ def sift_points(grey: np.ndarray) -> np.ndarray:
 
 
 def uniform(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    return _scatter(allowed, count, rng)
+    pixels = np.flatnonzero(allowed)
+    y, x = np.divmod(rng.choice(pixels, min(count, len(pixels)), replace=False), allowed.shape[1])
+    return np.stack([x, y], 1) + rng.uniform(-0.49, 0.49, (len(x), 2))
 
 
 def moving(clip: ClipView, t: int, allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Points where the frame differs clearly from the background, at most one in four pixels."""
-    change = clip.change(t) * allowed
-    region = change > change.max() // 4
-    return _scatter(region, min(count, (int(region.sum()) + 3) // 4), rng)
+    """Corners on and beside what differs from the background.
 
-
-def _scatter(region: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    pixels = np.flatnonzero(region)
-    y, x = np.divmod(rng.choice(pixels, min(count, len(pixels)), replace=False), region.shape[1])
-    return np.stack([x, y], 1) + rng.uniform(-0.49, 0.49, (len(x), 2))
+    They come in random order, and the square root evens out their contrast, so that a thin, faint limb gets
+    points as well as the body.
+    """
+    region = cv2.dilate(clip.change(t), np.ones((3, 3), np.uint8)) * allowed
+    corners = cv2.goodFeaturesToTrack(
+        np.sqrt(clip.grey[t], dtype=np.float32), 4 * count, 0.003, 3, mask=region
+    )
+    return np.empty((0, 2)) if corners is None else rng.permutation(corners[:, 0])
 
 
 SAMPLERS: dict[str, Sampler] = {"sift": sift, "uniform": uniform, "moving": moving}

@@ -18,7 +18,7 @@ from pseudotrack.dataset.status import dataset_status
 from pseudotrack.errors import UsageError
 from pseudotrack.seeds import generator
 from pseudotrack.student.data.filter import select
-from pseudotrack.student.data.held_out import without
+from pseudotrack.student.data.held_out import Split, without
 from pseudotrack.student.run_folder import RunFolder
 
 
@@ -33,11 +33,12 @@ def interleave(number: int, weights: Sequence[float]) -> tuple[int, int]:
     return len(weights) - 1, number
 
 
-def chosen_clips(dataset: Dataset, condition: str | None, held_out: Sequence[str] = ()) -> pa.Table:
-    """Key, shard, video and `row` in the dataset, of the clips that pass the filter, sorted by key."""
+def chosen_clips(dataset: Dataset, condition: str | None, held_out: Split | None = None) -> pa.Table:
+    """Key, shard, video, times and `row` in the dataset, of the clips that pass the filter, sorted by key."""
     index = dataset.index.append_column("row", pa.array(np.arange(len(dataset))))
-    columns = [name for name in ("key", "shard", "source", "episode", "row") if name in index.column_names]
-    return without(select(index, condition).select(columns), held_out).sort_by("key")
+    columns = ("key", "shard", "source", "episode", "start", "end", "row")
+    clips = select(index, condition).select([name for name in columns if name in index.column_names])
+    return (without(clips, held_out) if held_out else clips).sort_by("key")
 
 
 class Epochs:
@@ -54,7 +55,7 @@ class Epochs:
         folder: RunFolder,
         seed: int,
         condition: str | None,
-        held_out: Sequence[str],
+        held_out: Split | None,
     ) -> None:
         self._url, self._name, self._folder, self._seed = url, name, folder, seed
         self._condition, self._held_out = condition, held_out
