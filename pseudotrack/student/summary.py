@@ -146,7 +146,7 @@ def _described(start: Validation, end: Validation, kind: str, figure: str) -> st
         "95% interval {low:+z.1f} to {high:+z.1f}" if has_interval(paired) else "too few videos to tell"
     )
     change = ("{difference:+z.1f}, " + interval).format(**paired)
-    return f"{_FIGURE_NAMES[figure]} {start[kind][figure]:.1f} -> {end[kind][figure]:.1f} ({change})"
+    return f"{_FIGURE_NAMES[figure]} from {start[kind][figure]:.1f} to {end[kind][figure]:.1f} ({change})"
 
 
 def _curve(losses: list[float]) -> list[dict[str, float]]:

@@ -20,7 +20,9 @@ SMALL = {"clips.frames": 12, "clips.height": 64, "clips.width": 96, "queries.cou
 
 
 def prepare(path, *overrides, **source):
-    return prepare_video(Source(str(path), path.name, **source), load_recipe(SMALL, overrides))
+    return prepare_video(
+        Source(str(path), path.name, **source), load_recipe(SMALL, ["clips.per_video=4", *overrides])
+    )
 
 
 def numbers(sample):
@@ -242,7 +244,7 @@ def test_a_small_subject_before_a_fixed_camera_gets_queries(tmp_path):
     [sample] = prepare(encode(tmp_path / "a.mp4", frames), *settings.split()).samples
     t = sample.timestamps[sample.queries[:, 0].astype(int)] * 25
     on_subject = np.hypot(*(sample.queries[:, 1:] - np.stack([100 + 5 * t, 120 + 0 * t], 1)).T) < 6
-    assert 0.2 < on_subject.mean() < 0.5
+    assert 0.7 < on_subject.mean() < 1
 
 
 def test_a_mask_restricts_queries_and_steers_the_crop(tmp_path):
