@@ -191,7 +191,7 @@ def test_no_clip_holds_a_transition(tmp_path, transition, bars):
     frames = np.pad(frames.round().astype(np.uint8), [(0, 0), (0, 0), (bars, bars), (0, 0)])
     prepared = prepare(encode(tmp_path / "a.mp4", frames), "clips.per_video=16", "queries.sampler=uniform")
     spans = [(sample.timestamps[[0, -1]] * 25).round() for sample in prepared.samples]
-    slack = transition == "dissolve"  # its first and last frames are a blend of 1 in 20
+    slack = transition != "cut"  # its first and last frames differ from the shots by a tenth at most
     assert all(last <= begin + slack or first >= end - slack for first, last in spans), spans
     assert {first >= end for first, _ in spans} == {False, True}
     assert len(spans) + prepared.drops.total() == 16
