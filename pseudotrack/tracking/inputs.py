@@ -10,8 +10,10 @@ import numpy as np
 from pseudotrack import storage
 from pseudotrack.errors import BadVideo, UsageError
 from pseudotrack.media.geometry import GeometryFile
+from pseudotrack.media.names import suffix
 from pseudotrack.media.numbered import NumberedFrames
 from pseudotrack.media.video import Video, open_video
+from pseudotrack.pipeline.catalog.lists import LIST_SUFFIXES
 from pseudotrack.pipeline.clips.samplers import sift_points
 from pseudotrack.teachers.images import grey
 from pseudotrack.tracks import Size, rescale
@@ -44,7 +46,10 @@ def opened(
         ):
             yield video, depth
     except BadVideo as error:
-        raise UsageError(f"Cannot use {storage.redact(url)}: {error}.") from None
+        shown = storage.redact(url)
+        may_be_many = "*" in shown or "a folder without" in str(error) or suffix(shown) in LIST_SUFFIXES
+        advice = " To track many videos, give a folder as --out." if may_be_many else ""
+        raise UsageError(f"Cannot use {shown}: {error}.{advice}") from None
 
 
 def checked_queries(

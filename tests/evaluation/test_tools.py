@@ -189,3 +189,9 @@ def test_a_known_file_that_is_not_read_is_named(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(UsageError, match=message):
         read_benchmark(tmp_path / name)
+
+
+def test_two_animals_that_the_header_does_not_tell_apart_are_refused(tmp_path):
+    save_csv(tmp_path / "a", [(scorer, *rest) for scorer, _, *rest in COLUMNS])
+    with pytest.raises(UsageError, match="x of nose twice"):
+        read_marks(tmp_path / "a.csv")

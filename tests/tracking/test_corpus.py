@@ -1,6 +1,9 @@
 """`track` on many videos, read back with nothing but pyarrow."""
 
+import gc
 import json
+import pickle
+import weakref
 from collections import Counter
 from pathlib import Path
 
@@ -13,7 +16,10 @@ import pseudotrack
 from pseudotrack import TrackerInfo, storage
 from pseudotrack.dataset.integrity import verify
 from pseudotrack.errors import UsageError
-from pseudotrack.tracking.corpus import track_many
+from pseudotrack.pipeline.catalog import catalog
+from pseudotrack.pipeline.failures import read_or_fail
+from pseudotrack.pipeline.inference import Teachers
+from pseudotrack.tracking.corpus import Tracking, track_many
 from pseudotrack.tracking.inputs import Points
 from pseudotrack.tracks import inside
 from tests.footage import encode, number, numbered
@@ -153,6 +159,25 @@ def test_marks_go_only_to_their_own_video_which_a_correction_tracks_again(withou
     firsts = {key[::2]: (rows[0]["frame"], rows[0]["x"], len(rows)) for key, rows in tracks().items()}
     assert firsts == {("a.mp4", "nose"): (7, 11, 5), ("b.mp4", "tail"): (7, 30, 5)}
     assert [name[-5:] for name in without_ray.videos] == ["a.mp4", "b.mp4", "a.mp4"]
+
+
+def test_a_video_that_waits_for_its_commit_holds_no_frames():
+    messages = []
+
+    def read(*call):
+        """As through Ray, all arrays of an answer are views of one message."""
+        buffers = []
+        head = pickle.dumps(read_or_fail(*call), protocol=5, buffer_callback=buffers.append)
+        message = np.frombuffer(b"".join(buffers), np.uint8)
+        messages.append(weakref.ref(message))
+        ends = np.cumsum([each.raw().nbytes for each in buffers], dtype=int)
+        return pickle.loads(head, buffers=np.split(message, ends[:-1]))
+
+    encode(Path("v/a.mp4"), numbered(12))
+    task = Tracking("out", pseudotrack.load_recipe({}), Points(grid=2), False, np.s_[:], None)
+    content = task.process(catalog(["v"]).sources[0], read, Teachers({"reading": Reading()}))
+    gc.collect()
+    assert content.clips[0].row["rows"] == 48 and messages and all(each() is None for each in messages)
 
 
 def test_episodes_into_a_bucket(without_ray, bucket, tmp_path):

@@ -179,6 +179,7 @@ def test_other_wrong_calls_are_named(video, tmp_path):
         (video, "a.npz", Points(grid=10**6), "too many"),
         (video, "a.npz", Points(str(tmp_path / "text.npy")), "file of numbers"),
         (tmp_path / "missing.mp4", "a.npz", Points(), "Cannot use .*missing"),
+        (video.parent, "a.npz", Points(), "many videos, give a folder as --out"),
         (tmp_path / "text.npy", "a.npz", Points(), "Cannot use .*text"),
     ]:
         with pytest.raises(PseudotrackError, match=message):

@@ -102,7 +102,10 @@ def read_hdf5(file: AnnotationFile) -> list[Marks]:
 def _marks(file: AnnotationFile, columns: list[Label], rows: list[Label], values: np.ndarray) -> list[Marks]:
     coords: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for label, column in zip(columns, values.T, strict=True):
-        coords["/".join(label[1:-1])][label[-1]] = column
+        part, coord = "/".join(label[1:-1]), label[-1]
+        if coord in coords[part]:
+            raise file.error(f"it has {coord} of {part} twice. Several animals need a row called individuals")
+        coords[part][coord] = column
     if any("z" in each for each in coords.values()):
         raise file.error("it holds DeepLabCut's 3D points, which are not in a video's pixels")
     if not all({"x", "y"} <= each.keys() for each in coords.values()):

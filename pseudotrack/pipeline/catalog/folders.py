@@ -139,7 +139,7 @@ def _add_files(
         if not thumbnails and not _is_stack(f"{folder}/{members[0]}"):
             url = folder if complete and len(numbered) == 1 else f"{folder}/{pattern}"
             if _DEEPLABCUT_PICTURES.search(folder):
-                found.skip(url, "not footage: single pictures that DeepLabCut took from a recording or drew")
+                found.skip(url, "not footage: DeepLabCut's extracted frames or plots")
             else:
                 version = Version.images([(name, files[name]) for name in members])
                 found.add(url, version, *companions(url, exists))
