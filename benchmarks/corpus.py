@@ -3,10 +3,12 @@
 python -m benchmarks.corpus [--tracker NAME] [--grid N] [--video FILE] [VIDEOSxFRAMES ...]
 
 One actor tracks on one thread. The tracker's own time is what its calls took, less the share of frames that
-it was shown twice. Two shares are given, both from the tracker's first call to the end of the job:
+it was shown twice. Three shares are given, all from the tracker's first call to the end of the job:
 
 - of the wall time, which is the job's throughput where decoding has a core to spare, as beside a GPU;
-- of the CPU time of all processes, which is the same where every core tracks.
+- of the CPU time of all processes, which is the same where every core tracks;
+- of that CPU time less what Ray's processes use, idle, while other programs have the cores. Ray's upkeep
+  follows the clock, so on a busy machine the second share is too low. On a quiet one the two are equal.
 """
 
 import argparse
@@ -28,6 +30,7 @@ from pseudotrack.tracking.corpus import track_many
 from pseudotrack.tracking.inputs import Points
 
 SIZE = 128, 160
+IDLE_SECONDS = 20
 
 
 def cpu_seconds(root):
@@ -95,35 +98,39 @@ def measure(tracker, points, videos, frames, footage):
 
     def kill(actor, ray_kill=ray.kill):
         """The job ends by killing its actor, whose time can then no longer be read."""
-        after.append(cpu_seconds(psutil.Process()))
+        ended, used = time.time(), cpu_seconds(psutil.Process())
+        time.sleep(IDLE_SECONDS)
+        kills.append((used, (cpu_seconds(psutil.Process()) - used) / (time.time() - ended)))
         ray_kill(actor)
 
     with tempfile.TemporaryDirectory() as scratch, mock.patch("ray.kill", kill):
-        folder, after = Path(scratch), []
+        folder, kills = Path(scratch), []
         write_videos(folder / "videos", videos, frames, footage)
         options = {"tracker": tracker, "log": str(folder / "log"), "driver": os.getpid()}
         name, settings, started = "benchmarks.corpus:Timed", ["cluster.actors=1"], time.time()
         track_many(folder / "videos", folder / "out", name, options, points, overrides=settings)
-        finished = time.time()
+        finished = time.time() - IDLE_SECONDS
         began, wall, cpu, shown, before, megabytes = np.loadtxt(folder / "log", ndmin=2).T
-    useful = videos * frames / shown.sum()
-    of_wall, of_cpu = wall.sum() / (finished - began[0]), cpu.sum() / (after[0] - before[0])
-    return shown.sum() / cpu.sum(), useful * of_wall, useful * of_cpu, began[0] - started, megabytes.max()
+    useful, (after, idle_rate) = videos * frames / shown.sum(), kills[-1]
+    elapsed, used = finished - began[0], after - before[0]
+    quiet = used - idle_rate * max(0, elapsed - used)
+    shares = useful * np.array([wall.sum() / elapsed, cpu.sum() / used, cpu.sum() / quiet])
+    return shown.sum() / cpu.sum(), *shares, began[0] - started, megabytes.max()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tracker", default="lucas_kanade")
+    parser.add_argument("--tracker", default="flow_warp")
     parser.add_argument("--grid", type=int, default=Points.grid)
     parser.add_argument("--video", help="Footage to use in place of a small generated texture.")
     parser.add_argument("cases", nargs="*", default=["10x100", "100x100", "1x1000", "1x10000"])
     given = parser.parse_args()
     footage = read_video(given.video, stop=100) if given.video else None
-    print("videos x frames  tracker, frames/s  of wall  of CPU  start-up, s  actor, MB")
+    print("videos x frames  tracker, frames/s  of wall  of CPU  if quiet  start-up, s  actor, MB")
     with ray_session(None):
         for case in given.cases:
             figures = measure(given.tracker, Points(grid=given.grid), *map(int, case.split("x")), footage)
-            print("{:15}{:19.1f}{:9.2f}{:8.2f}{:13.1f}{:11.0f}".format(case, *figures), flush=True)
+            print("{:15}{:19.1f}{:9.2f}{:8.2f}{:10.2f}{:13.1f}{:11.0f}".format(case, *figures), flush=True)
 
 
 if __name__ == "__main__":
