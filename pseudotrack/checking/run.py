@@ -82,6 +82,7 @@ class _Worker:
                 pickle.loads(pickled), card, settings, device, digest != "random"
             ),
             float(on_gpu),
+            "student.device=cpu",
         )
 
     def video(self, videos: Sequence[str]) -> Row:
@@ -100,7 +101,9 @@ class _Worker:
             storage.remove(question)
             storage.remove(answer)
 
-    def _run(self, trial: Callable[[str], Row], gpus: float = 0) -> Row:
+    def _run(
+        self, trial: Callable[[str], Row], gpus: float = 0, on_cpus: str = "cluster.gpus_per_actor=0"
+    ) -> Row:
         """In a process of its own, so that a crash fails one row, and the GPU is free for the next."""
         import ray
 
@@ -109,19 +112,22 @@ class _Worker:
                 raise PseudotrackError("the recipe asks for a GPU, and this machine has none")
             say("Waiting for a node with a GPU.")
         remote = ray.remote(max_calls=1, max_retries=0, num_cpus=0 if gpus else 1, num_gpus=gpus)(_on_worker)
-        row, self.versions = ray.get(remote.remote(trial, bool(gpus), list(map(storage.absolute, sys.path))))
+        row, self.versions = ray.get(
+            remote.remote(trial, on_cpus if gpus else None, list(map(storage.absolute, sys.path)))
+        )
         return row
 
 
 def _on_worker(
-    trial: Callable[[str], Row], has_gpu: bool, import_paths: list[str]
+    trial: Callable[[str], Row], on_cpus: str | None, import_paths: list[str]
 ) -> tuple[Row, dict[str, str]]:
+    """A trial that has a GPU comes with `on_cpus`, the setting that would do without one."""
     from pseudotrack.pipeline.executor.nodes import require_usable_gpu
 
     def on_device() -> Row:
-        if has_gpu:
-            require_usable_gpu()
-        return trial("cuda" if has_gpu else "cpu")
+        if on_cpus:
+            require_usable_gpu(on_cpus)
+        return trial("cuda" if on_cpus else "cpu")
 
     sys.path += [path for path in import_paths if path not in sys.path]
     return _outcome(on_device), trials.versions()

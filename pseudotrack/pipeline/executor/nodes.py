@@ -63,7 +63,7 @@ def pool_size(
     return PoolSize(actors, cpus, 0, 1, cpus)
 
 
-def require_usable_gpu() -> None:
+def require_usable_gpu(on_cpus: str = "cluster.gpus_per_actor=0") -> None:
     """Ray hands out the GPUs that a node declares, whether or not torch can use them."""
     import torch
 
@@ -82,8 +82,8 @@ def require_usable_gpu() -> None:
     else:
         remedy = "This torch was built without CUDA, so it uses no NVIDIA driver: install a CUDA build."
     raise PseudotrackError(
-        f"The node {socket.gethostname()} gave a teacher a GPU that torch {torch.__version__} cannot use: "
-        f"{said}. {remedy} To run on CPUs, set cluster.gpus_per_actor=0."
+        f"The node {socket.gethostname()} has a GPU that torch {torch.__version__} cannot use: "
+        f"{said}. {remedy} To run on CPUs, set {on_cpus}."
     )
 
 

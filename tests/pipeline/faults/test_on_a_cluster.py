@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from pseudotrack.checking.run import check
 from pseudotrack.dataset.status import dataset_status
 from tests.pipeline.footage import content, sliding_video
 
@@ -70,14 +71,18 @@ def test_actors_follow_fractions_of_gpus_and_get_the_weights_that_their_node_lac
 
 
 @pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="torch may be able to use this GPU")
-def test_a_gpu_that_torch_cannot_use_stops_the_job(cluster, job):
+def test_a_gpu_that_torch_cannot_use_stops_the_job_and_fails_the_check(cluster, job):
     job.settings["teachers.pool"] = "[tiny]"
     node = cluster.grow(num_cpus=0, num_gpus=1)
     try:
         message = job.run(status=1)
+        on_cpu, on_gpu = check({"teachers.pool": ["lucas_kanade"], "cluster.address": cluster.address})[
+            "rows"
+        ]
     finally:
         cluster.remove_node(node, allow_graceful=True)
     assert "cannot use" in message and "NVIDIA driver" in message
+    assert not on_cpu["problem"] and "student.device=cpu" in on_gpu["problem"]
     assert dataset_status(job.dataset)["pending"] == 6
 
 
