@@ -3,7 +3,8 @@
     python -m benchmarks.job [cores] [gpu] [lanes] [memory]
 
 It needs two idle cores, and uses no more. A job's rate leaves out its start and end: it is the extra clips
-of a longer job over its extra seconds. The GPU is only declared, and its teacher sleeps.
+of a longer job over its extra seconds. The GPU is only declared, and its teacher sleeps. Where that teacher
+is the slowest stage, the rate is that of its calls, from the first to the last.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -30,6 +32,7 @@ from pseudotrack.pipeline.label import Labelling
 from pseudotrack.pipeline.prepare import prepare_video
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
+CALLS = "SLEEPER_CALLS"  # a variable that names the file in which it notes the time of each call
 
 
 class Sleeper:
@@ -42,6 +45,9 @@ class Sleeper:
         os.fsync = lambda _: time.sleep(write_seconds)  # its actor writes two files for each unit
 
     def track(self, frames, queries):
+        if log := os.environ.get(CALLS):
+            with Path(log).open("a") as file:
+                print(time.monotonic(), file=file)
         time.sleep(self.seconds)
         xy = np.broadcast_to(queries[:, 1:], (len(frames), len(queries), 2))
         return self.info.rule.tracks(xy, np.ones(xy.shape[:2]))
@@ -82,6 +88,12 @@ def job_rate(videos, settings, cores=2):
     return (long["clips"] - short["clips"]) / (long["seconds"] - short["seconds"]), long["bottleneck"]
 
 
+def teacher_rate(videos, settings):
+    with tempfile.NamedTemporaryFile() as log, mock.patch.dict(os.environ, {CALLS: log.name}):
+        bottleneck, calls = label(videos, settings)["bottleneck"], np.loadtxt(log.name)
+    return 1 / np.diff(calls).mean(), bottleneck
+
+
 def show(case, rate, bottleneck, beside, other_rate):
     print(f"{case:34}{rate:6.2f} clips/s, {rate / other_rate:4.2f} of {beside:20} (names {bottleneck})")
 
@@ -119,7 +131,7 @@ def gpu(folder):
         "slow teacher, 1 s to store a unit": sleeping(slow, write_seconds=0.5),
     }
     for case, settings in cases.items():
-        show(case, *job_rate(videos, FULL_CLIPS | settings), "the teacher alone", 1 / slow)
+        show(case, *teacher_rate(videos, FULL_CLIPS | settings), "the teacher alone", 1 / slow)
     with ProcessPoolExecutor(len(CORES)) as pool:
         started = time.monotonic()
         alone = sum(pool.map(partial(count_clips, FULL_CLIPS), videos[2:])) / (time.monotonic() - started)
@@ -134,19 +146,15 @@ def label_plainly(settings, video):
 
 
 def lanes(folder):
-    """`flow_warp` beside a GPU's teacher, which is first much quicker than the cores and then slower."""
+    """`flow_warp` beside a GPU's teacher, which is first slower than the cores and then much quicker."""
     videos = write_videos(folder, 26, 384, 512, 2)
     clips = FULL_CLIPS | {"clips.frames": 12, "clips.per_video": 1}
     with ProcessPoolExecutor(len(CORES)) as pool:
         work, started = partial(label_plainly, clips | {"teachers.pool": ["flow_warp"]}), time.monotonic()
         alone = sum(pool.map(work, videos[2:])) / (time.monotonic() - started)
-    for case, seconds in {"quick teacher": 0.05, "slow teacher": 1.25 / alone}.items():
-        slowest = min(
-            ("the cores alone", alone), ("the teacher alone", 1 / seconds), key=lambda each: each[1]
-        )
-        show(
-            f"{case} and flow_warp", *job_rate(videos, clips | sleeping(seconds, 0, ["flow_warp"])), *slowest
-        )
+    quick, slow = (clips | sleeping(seconds, 0, ["flow_warp"]) for seconds in (0.05, 1.25 / alone))
+    show("slow teacher and flow_warp", *teacher_rate(videos, slow), "the teacher alone", alone / 1.25)
+    show("quick teacher and flow_warp", *job_rate(videos, quick), "the cores alone", alone)
 
 
 def memory(folder):

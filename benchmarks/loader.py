@@ -27,8 +27,7 @@ from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.run_folder import RunFolder
 from pseudotrack.teachers.registry import load_tracker
 
-RESOLUTION = (384, 512)
-VIDEOS, SAMPLES = 6, 60
+VIDEOS, SAMPLES = 6, 36
 
 
 def write_dataset(url: str, videos: str, recipe: Recipe) -> None:
@@ -61,16 +60,17 @@ def main() -> None:
         if not layout.holds_dataset(url):
             write_dataset(url, arguments.videos, recipe)
         job = FineTuning(settings, 0, None, [url], {"sources": []})
-        examples = Examples(
-            job, RunFolder(f"{scratch}/run"), RESOLUTION, named_architecture(settings.init).spec
-        )
+        spec = named_architecture(settings.init).spec
+        examples = Examples(job, RunFolder(f"{scratch}/run"), spec.resolution, spec)
         numbers = [range(number, number + 1) for number in range(SAMPLES)]
 
-        started = time.process_time()
-        for _ in prefetch(examples, numbers, 1, pinned=False):
-            pass
-        seconds = (time.process_time() - started) / SAMPLES
-        print(f"{1000 * seconds:.0f} ms of CPU a sample: {1 / seconds:.1f} samples/s for one core")
+        for visit, some in {"first": numbers[:VIDEOS], "later": numbers[VIDEOS:]}.items():  # the first fuses
+            started = time.process_time()
+            for _ in prefetch(examples, some, 1, pinned=False):
+                pass
+            seconds = (time.process_time() - started) / len(some)
+            cores = seconds / arguments.step
+            print(f"A {visit} visit takes {1000 * seconds:.0f} ms of CPU: {cores:.1f} cores to feed one GPU")
 
         feed, waits = prefetch(examples, numbers, settings.loader_threads, pinned=False), []
         for _ in numbers:
