@@ -10,15 +10,27 @@ two are scored on all frames. Videos with labels on under half of their frames a
 
 import argparse
 import time
+from dataclasses import replace
 
 import numpy as np
 
-from pseudotrack import load_tracker, propagate
+from pseudotrack import load_tracker, propagate, read_video
 from pseudotrack.evaluation import metrics
-from pseudotrack.evaluation.comparison import paired_difference
+from pseudotrack.evaluation.annotated import Recording
+from pseudotrack.evaluation.comparison import MIN_VIDEOS, paired_difference
 from pseudotrack.evaluation.readers import read_benchmark
+from pseudotrack.teachers.images import size_within
 from pseudotrack.teachers.keyframes.suggestions import frames_to_mark
 from pseudotrack.tracks import rescale
+
+
+def in_memory(video):
+    """A long recording is shrunk to the size at which the trackers work."""
+    if not isinstance(long := video.frames, Recording):
+        return video
+    size = size_within(long.shape[1:3], 384 * 512)
+    frames = read_video(long.url, size, start=long.start, stop=long.start + len(long))
+    return replace(video, frames=frames, xy=rescale(video.xy, long.shape[1:3], size))
 
 
 def marked(video, keys, count):
@@ -49,6 +61,12 @@ def delta_avg(video, xy, skipped=()):
     return 100 * np.mean(errors(video, xy, skipped)[0][:, None] < metrics.THRESHOLDS)
 
 
+def by_track(video, xy):
+    error, scored = errors(video, xy)
+    close, tracks = np.mean(error[:, None] < metrics.THRESHOLDS, axis=1), np.nonzero(scored)[1]
+    return np.array([100 * close[tracks == each].mean() for each in np.unique(tracks)])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+")
@@ -58,9 +76,10 @@ def main():
     parser.add_argument("--more", type=int, default=0)
     given = parser.parse_args()
     tracker, count, rows, sureness = load_tracker(given.tracker), given.frames, [], []
+    track_gains = []
     keys = list(range(0, count, given.apart))
     print(f"{'':14}  lines  propagate" + "     even  suggested" * bool(given.more) + "  CPU seconds")
-    for video in (video for place in given.data for video in read_benchmark(place)):
+    for video in (in_memory(video) for place in given.data for video in read_benchmark(place)):
         if len(video.frames) < count or video.visible[:count].any(axis=1).mean() < 0.5:
             continue
         frames, keyframes, started = video.frames[:count], marked(video, keys, count), time.process_time()
@@ -73,20 +92,19 @@ def main():
             more = given.more * (len(keys) - 1)
             even = np.linspace(0, keys[-1], len(keys) + more).round().astype(int).tolist()
             suggested = keys + frames_to_mark(tracks, np.isfinite(keyframes[..., 0]), frames.shape[1:3], more)
-            row += [
-                delta_avg(video, propagate(tracker, frames, marked(video, each, count)).xy)
-                for each in (even, suggested)
-            ]
+            both = [propagate(tracker, frames, marked(video, each, count)).xy for each in (even, suggested)]
+            row += [delta_avg(video, xy) for xy in both]
+            track_gains.extend(by_track(video, both[1]) - by_track(video, both[0]))
         rows.append(row)
         print(f"{video.name:12}", *(f"{value:9.1f}" for value in (*row, seconds)), flush=True)
     print(f"{'mean':12}", *(f"{value:9.1f}" for value in np.mean(rows, axis=0)))
     if given.more:
-        gain = paired_difference(np.diff(np.array(rows)[:, 2:]).ravel())
-        print(
-            "Suggested minus even: {difference:+.1f} (95% interval {low:+.1f} to {high:+.1f})".format_map(
-                gain
-            )
+        over = "videos" if len(rows) >= MIN_VIDEOS else "tracks"
+        gain = paired_difference(
+            np.diff(np.array(rows)[:, 2:]).ravel() if over == "videos" else np.array(track_gains)
         )
+        interval = "{difference:+.1f} (95% interval {low:+.1f} to {high:+.1f})".format_map(gain)
+        print(f"Suggested minus even, over {over}: {interval}")
     confidence, right = np.concatenate(sureness).T
     for low, high in ((0, 0.5), (0.5, 0.8), (0.8, 0.95), (0.95, 1.01)):
         if (own := (confidence >= low) & (confidence < high)).any():
