@@ -45,15 +45,15 @@ def describe_training(summary: dict[str, Any]) -> str:
 
 def _steps(summary: dict[str, Any]) -> str:
     losses = [point["loss"] for point in summary["loss_curve"] if point["loss"] is not None]
-    tenth = max(1, len(losses) // 10)
-    first, last = sum(losses[:tenth]) / tenth, sum(losses[-tenth:]) / tenth
+    quarter = max(1, len(losses) // 4)
+    first, last = sum(losses[:quarter]) / quarter, sum(losses[-quarter:]) / quarter
     skipped = (
         f" {summary['skipped_steps']:,} were skipped because the gradient was not finite."
         if summary["skipped_steps"]
         else ""
     )
     steps = f"{summary['steps']:,} steps on {summary['samples']:,} samples"
-    return f"{steps}.{skipped} Loss {first:.3f} -> {last:.3f}."
+    return f"{steps}.{skipped} Mean loss: {first:.3f} in the first quarter, {last:.3f} in the last."
 
 
 def _times(summary: dict[str, Any]) -> str:

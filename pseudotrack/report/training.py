@@ -31,7 +31,7 @@ _EVIDENCE = {
         "Agreement with the teachers shows harm, but not gains",
     ),
 }
-_FIGURES = {"aj": "AJ", "oa": "OA", "returned": "% returned"}
+_FIGURES = {"aj": "AJ", "oa": "OA"}
 
 
 def read_summary(run: storage.Url) -> Summary:

@@ -115,7 +115,8 @@ def verdict(start: Validation, chosen: Validation, last: Validation) -> str:
     if not chosen["step"]:
         return (
             "The student does not beat its starting point on your annotations, "
-            "so the result holds the starting weights."
+            "so the result holds the starting weights. "
+            f"Training took {_described(start, last, 'annotations', 'delta_avg')}."
         )
     change = changes["annotations"]
     lines = [f"On your annotations the student {_RELATIONS[outcome(changes)]} its starting point:"]
