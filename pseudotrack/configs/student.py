@@ -132,7 +132,12 @@ class StudentSettings(TrainingSettings):
     hold_visibility: float = setting(
         0.0, "Weight of a loss that holds visibility to the starting model's.", least=0, most=1e6
     )
-    synthetic_share: float = setting(0.0, "Share of samples that are generated scenes.", least=0, most=1)
+    synthetic_share: float | None = setting(
+        None,
+        "Share of samples that are generated scenes. By default 0.3, or 0 if only matching is learnt.",
+        least=0,
+        most=1,
+    )
     dataset_weights: list[float] | None = setting(
         None, "Each dataset's weight in the mix. By default, its number of clips.", least=1e-9, most=1e12
     )

@@ -32,6 +32,7 @@ from pseudotrack.teachers.student import LiveStudent
 from pseudotrack.teachers.weights import fetch_weights
 from pseudotrack.tracks import Size
 
+_SYNTHETIC_SHARE = 0.3
 _ROUND, _MAX_USES = 8, 4  # so many clips take turns, until each has been used so often
 
 
@@ -88,6 +89,9 @@ class Examples:
         if self._matches:
             settings = replace(settings, frames=min(settings.frames, MATCHED_FRAMES))
         self._settings = settings
+        # Exact labels keep a network from forgetting occlusion, of which matching knows nothing.
+        usual_share = 0 if self._matches else _SYNTHETIC_SHARE
+        self._synthetic = usual_share if settings.synthetic_share is None else settings.synthetic_share
         self._seed, self._split, self._resolution = job.seed, job.split, resolution
         self._viewer = Viewer(settings, network.spec)
         self._epochs = [
@@ -95,11 +99,11 @@ class Examples:
             for number, url in enumerate(job.datasets)
         ]
         samples = settings.steps * settings.batch_size * settings.accumulation * settings.workers
-        visits = samples * (1 - settings.synthetic_share) / sum(each.first_size for each in self._epochs)
+        visits = samples * (1 - self._synthetic) / sum(each.first_size for each in self._epochs)
         self.fusions = Fusions(folder.fused if visits > 1 else None)
         # Reading a clip costs as much as a step that only matches, so several such steps share one reading.
         self._uses = min(max(int(visits), 1), _MAX_USES)
-        self._shared_reading = lru_cache(2 * _ROUND)(self._read)
+        self._shared_reading = lru_cache(2 * _ROUND if self._uses > 1 else 0)(self._read)
         self._labels = [LabelSource(each.dataset.teachers, settings, self.fusions) for each in self._epochs]
         self._weights = settings.dataset_weights or [each.first_size for each in self._epochs]
 
@@ -109,7 +113,7 @@ class Examples:
 
     def __call__(self, number: int) -> Example:
         settings, rng = self._settings, generator(self._seed, "sample", number)
-        is_stored, turn = interleave(number, [settings.synthetic_share, 1 - settings.synthetic_share])
+        is_stored, turn = interleave(number, [self._synthetic, 1 - self._synthetic])
         if not is_stored:
             return generated_example(rng, settings, self._viewer.window(self._resolution))
         if not self._matches:

@@ -156,7 +156,7 @@ def _check_settings(settings: StudentSettings, datasets: int) -> None:
     if settings.crop and len(settings.crop) != 2:
         raise UsageError("student.crop must be [height, width], or null.")
     parse_filter(settings.filter)
-    if settings.synthetic_share:
+    if settings.synthetic_share != 0:
         check_scenes(settings, "student")
     if settings.annotations:
         read_benchmark(settings.annotations)

@@ -17,7 +17,7 @@ def write_start(path, architecture="tiny", resolution=(64, 96)):
 
 
 def recipe(start, **changes):
-    changes = {"labels": "random", "freeze": [], **changes}
+    changes = {"labels": "random", "freeze": [], "synthetic_share": 0, **changes}
     return {
         "student": {
             **CHEAP,

@@ -15,6 +15,7 @@ from pseudotrack.networks.tiny.network import TinyNetwork
 from pseudotrack.student.data import labels
 from pseudotrack.student.finetuning import Examples, FineTuning
 from pseudotrack.student.run_folder import RunFolder
+from pseudotrack.student.start import load_start
 from pseudotrack.student.train import check_training
 from pseudotrack.tracks import TrackerInfo
 from tests.made_dataset import make_dataset
@@ -347,6 +348,14 @@ def test_datasets_and_scenes_are_mixed_by_weight(tmp_path, start):
     examples = Examples(job, RunFolder(tmp_path / "run"), (64, 96), load_tracker(start).network)
     kinds = Counter((len(each.frames), each.teaches_visibility) for each in map(examples, range(20)))
     assert kinds == {(2, False): 12, (3, False): 4, (4, True): 4}
+
+
+@pytest.mark.parametrize(("freeze", "scenes"), [([], 3), (None, 0)])
+def test_scenes_are_mixed_in_unless_only_matching_is_learnt(tmp_path, start, dataset, freeze, scenes):
+    settings = load_recipe(recipe(start, freeze=freeze, synthetic_share=None)).student
+    network, card, _ = load_start(settings, 0)
+    task = FineTuning(settings, 0, None, [dataset], {"sources": []}).task(RunFolder(tmp_path), network, card)
+    assert sum(task.example(number).teaches_visibility for number in range(10)) == scenes
 
 
 def test_the_paper_recipe_fine_tunes_an_official_checkpoint(tmp_path, dataset):
