@@ -104,11 +104,11 @@ def test_two_torchrun_ranks_on_one_clip_carry_on_from_one_worker_with_twice_the_
     tmp_path, start, stop_after
 ):
     dataset = make_dataset(tmp_path / "dataset", videos=1, clips=1)
-    train(dataset, tmp_path / "alone", recipe(start, accumulation=2))
-    stop_after(1, train, dataset, tmp_path / "shared", recipe(start, accumulation=2))
+    train(dataset, tmp_path / "alone", recipe(start, freeze=None, accumulation=2))
+    stop_after(1, train, dataset, tmp_path / "shared", recipe(start, freeze=None, accumulation=2))
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    with training(dataset, tmp_path / "shared", recipe(start), torchrun) as process:
+    with training(dataset, tmp_path / "shared", recipe(start, freeze="null"), torchrun) as process:
         output, errors = process.communicate()
     assert process.returncode == 0, errors
     assert json.loads(output)["samples"] == 8
