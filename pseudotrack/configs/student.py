@@ -142,7 +142,12 @@ class StudentSettings(TrainingSettings):
         None, "Each dataset's weight in the mix. By default, its number of clips.", least=1e-9, most=1e12
     )
     filter: str | None = setting(None, "Only clips whose index row passes, such as `motion > 2`.")
-    held_out_share: float = setting(0.1, "Share of source videos kept for validation.", least=0, most=0.5)
+    held_out_share: float = setting(
+        0.1,
+        "Share of the videos kept for validation, or of the clips if there are few videos.",
+        least=0,
+        most=0.5,
+    )
     annotations: str | None = setting(
         None, "Annotated videos to validate on, in any form that `evaluate` reads."
     )

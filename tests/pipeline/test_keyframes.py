@@ -116,7 +116,7 @@ def test_the_student_sees_them_from_a_keyframe_and_weighs_them_higher(samples):
 
 
 def test_a_marked_video_is_neither_held_out_nor_part_of_the_verdict(samples, folder, tmp_path):
-    table = pa.table({"key": [each.key for each in samples], "source": [each.source for each in samples]})
+    table = pa.Table.from_pylist([encode_sample(each, recipe_with()).row for each in samples])
     assert all(held_out.split([table], 0.5, 1, seed)["sources"] == [samples[-1].source] for seed in range(5))
 
     url = make_dataset(tmp_path / "dataset", videos=0, teachers=["lucas_kanade"])
