@@ -159,6 +159,8 @@ def _find(url: storage.Url, first_frame: int) -> list[AnnotationFile]:
     ):
         return [AnnotationFile(each, PurePosixPath(each).stem) for each in urls]
     chosen = {pattern} if is_file else {name for name in entries if fnmatchcase(name, pattern)}
+    if not entries and "*" in folder:
+        raise UsageError(f"There is nothing at {shown}. A glob may have * only in its last part.")
     if not chosen and pattern != "*":
         raise UsageError(f"There is nothing at {shown}: no such file or folder.")
     videos = videos_by_stem(folder, entries)

@@ -224,3 +224,8 @@ def test_only_the_annotated_part_of_a_video_is_held(annotate):
 def test_bad_tables_are_refused_with_the_cause(annotate, rows, cause):
     with pytest.raises(UsageError, match=cause):
         annotate(f"track,frame,x,y\n{rows}\n")
+
+
+def test_a_glob_over_folders_is_refused_with_the_reason(tmp_path):
+    with pytest.raises(UsageError, match="only in its last part"):
+        read_benchmark(tmp_path / "*/*")
