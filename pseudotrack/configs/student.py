@@ -127,7 +127,8 @@ class StudentSettings(TrainingSettings):
         True, "Freeze the visibility and confidence head. A free one learns the teachers' verdicts."
     )
     freeze: list[str] | None = setting(
-        None, "Parts of the network that stay as they are, such as `encoder`. By default it chooses them."
+        None,
+        "Parts of the network that stay as they are, such as `step`. The default depends on the network.",
     )
     hold_visibility: float = setting(
         0.0, "Weight of a loss that holds visibility to the starting model's.", least=0, most=1e6
