@@ -120,7 +120,8 @@ def _agreement(outcomes: Mapping[str, list[Outcome]]) -> dict[str, Any]:
     for name, clips in outcomes.items():
         flat = ([part.reshape(1, -1, *part.shape[2:]) for part in clip] for clip in clips)
         joined = Outcome(*(np.concatenate(part, 1) for part in zip(*flat, strict=True)))
-        videos[name] = {figure: outcome_figures(joined)[figure] for figure in COMPARED}
+        figures = outcome_figures(joined)
+        videos[name] = {figure: figures[figure] for figure in COMPARED}
         if len(outcomes) < MIN_VIDEOS:
             points = np.concatenate([np.indices(clip.scored.shape)[1].ravel() for clip in clips])
             parts[name] = left_out(joined, points)
